@@ -10,8 +10,8 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-#include "compat.h"
-#include "policy/traceparent.h"
+#include "base/compat.h"
+#include "net/traceparent.h"
 #include "settings.h"
 
 #define KILOBYTE 1024

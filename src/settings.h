@@ -5,10 +5,10 @@
 #ifndef VECTOR_SETTINGS_H
 #define VECTOR_SETTINGS_H
 
-#include "policy/address.h"
-#include "policy/backoff.h"
-#include "policy/header_list.h"
-#include "policy/host_list.h"
+#include "limits/backoff.h"
+#include "net/address.h"
+#include "net/header_list.h"
+#include "net/host_list.h"
 
 #define MAX_DELIVERY_WORKERS 32
 

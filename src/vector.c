@@ -7,7 +7,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
-#include "api/visibility.h"
+#include "access/visibility.h"
 #include "settings.h"
 #include "shmem/shmem.h"
 #include "worker/launcher/launcher.h"

@@ -20,7 +20,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "policy/text.h"
+#include "base/text.h"
 #include "secrets/keys.h"
 #include "settings.h"
 

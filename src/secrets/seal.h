@@ -5,7 +5,7 @@
 #ifndef VECTOR_SEAL_H
 #define VECTOR_SEAL_H
 
-#include "policy/text.h"
+#include "base/text.h"
 
 /*
  * Get the secret out of a stored value, sealed or not.  False if it cannot be

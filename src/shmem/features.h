@@ -8,7 +8,7 @@
 #include "datatype/timestamp.h"
 #include "utils/uuid.h"
 
-#include "policy/feature.h"
+#include "limits/feature.h"
 
 /* What the tables say of a feature. */
 typedef struct Feature

@@ -13,7 +13,7 @@
 #include "storage/latch.h"
 #include "utils/uuid.h"
 
-#include "clock.h"
+#include "base/clock.h"
 
 #define ERROR_TEXT_SIZE 256
 #define WAKES_PER_WORKER 1024

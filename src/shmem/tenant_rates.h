@@ -5,9 +5,9 @@
 #ifndef VECTOR_TENANT_RATES_H
 #define VECTOR_TENANT_RATES_H
 
-#include "clock.h"
-#include "policy/rate.h"
-#include "policy/text.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "limits/rate.h"
 
 extern Size tenant_rates_shmem_size(void);
 extern void tenant_rates_shmem_init(void);

@@ -7,8 +7,8 @@
 
 #include "utils/uuid.h"
 
-#include "policy/breaker.h"
-#include "policy/rate.h"
+#include "limits/breaker.h"
+#include "limits/rate.h"
 
 #define NUM_DURATION_BOUNDS 12
 

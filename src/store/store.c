@@ -24,7 +24,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/catalog.h"
 #include "store/rules.h"
 #include "store/store.h"

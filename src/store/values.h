@@ -8,8 +8,8 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
-#include "policy/text.h"
+#include "base/compat.h"
+#include "base/text.h"
 
 static inline Span
 value_text(Datum value)

@@ -20,7 +20,7 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
-#include "clock.h"
+#include "base/clock.h"
 #include "worker/durable.h"
 #include "worker/session.h"
 

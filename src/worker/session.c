@@ -18,8 +18,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "clock.h"
-#include "compat.h"
+#include "base/clock.h"
+#include "base/compat.h"
 #include "store/catalog.h"
 #include "worker/durable.h"
 #include "worker/launcher/launcher.h"

@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import ROOT, Build, run
+from harness import Build, run
 
 # PostgreSQL's headers hold attributes that only gcc knows.
 FLAGS = ["-g", "-O1", "-Wno-ignored-attributes", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
@@ -15,7 +15,7 @@ DEFAULTS = ["-seed=1", "-runs=200000", "-max_len=1024", "-timeout=10"]
 
 def fuzz(build: Build, target: Path, objects: list[Path]) -> bool:
     program = build.directory / "fuzz" / target.stem
-    run("clang", *FLAGS, *build.policy_command(program, target, *objects))
+    run("clang", *FLAGS, *build.standalone_command(program, target, *objects))
 
     corpus = program.with_suffix(".corpus")
     shutil.rmtree(corpus, ignore_errors=True)
@@ -35,7 +35,7 @@ def main() -> None:
     build = Build()
     directory = build.directory / "fuzz"
     directory.mkdir(parents=True, exist_ok=True)
-    sources = sorted((ROOT / "src/policy").glob("*.c"))
+    sources = build.pure_sources()
     run("clang", *FLAGS, *build.preprocessor_flags(), "-c", *sources, cwd=directory)
     objects = [directory / f"{source.stem}.o" for source in sources]
 

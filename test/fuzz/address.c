@@ -3,7 +3,7 @@
 
 #include <arpa/inet.h>
 
-#include "policy/address.h"
+#include "net/address.h"
 
 static void
 fuzz(Span bytes, const char *string)

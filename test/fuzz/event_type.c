@@ -1,7 +1,7 @@
 /* A valid event type is plain text that matches itself and "*", and no subscription that is longer. */
 #include "fuzz.h"
 
-#include "policy/event_type.h"
+#include "args/event_type.h"
 
 static void
 fuzz(Span bytes, const char *string)

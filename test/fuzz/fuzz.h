@@ -7,7 +7,7 @@
 
 #include "c.h"
 
-#include "policy/text.h"
+#include "base/text.h"
 
 #define REQUIRE(condition) ((condition) ? (void) 0 : (fprintf(stderr, "does not hold: %s\n", #condition), abort()))
 

@@ -1,7 +1,7 @@
 /* vector.allowed_networks: a list either allows each network in it, or points at its own faulty item. */
 #include "fuzz.h"
 
-#include "policy/address.h"
+#include "net/address.h"
 
 static void
 fuzz(Span bytes, const char *string)

@@ -1,7 +1,7 @@
 /* Any text gets a cost, without a read past its end, and ignoring case never makes it cheaper. */
 #include "fuzz.h"
 
-#include "policy/pattern.h"
+#include "filter/pattern.h"
 
 static void
 fuzz(Span bytes, const char *string)

@@ -1,7 +1,7 @@
 /* Whatever a receiver puts in Retry-After, the wait stays within bounds. */
 #include "fuzz.h"
 
-#include "policy/backoff.h"
+#include "limits/backoff.h"
 
 static void
 fuzz(Span bytes, const char *string)

@@ -1,7 +1,7 @@
 /* No header verifies what was never signed, and each scheme verifies what it signs. */
 #include "fuzz.h"
 
-#include "policy/scheme.h"
+#include "signing/scheme.h"
 
 #define SECRET span_of("whsec_plJ3nmyCDGBKInavdOK15jsl")
 

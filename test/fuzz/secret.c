@@ -1,7 +1,7 @@
 /* A secret that is accepted keeps its value through its text form, however it was pasted. */
 #include "fuzz.h"
 
-#include "policy/secret.h"
+#include "signing/secret.h"
 
 static void
 require_round_trip(const Secret *secret)

@@ -1,7 +1,7 @@
 /* No header verifies what was never signed, and no neighbour in the header hides a true signature. */
 #include "fuzz.h"
 
-#include "policy/signature.h"
+#include "signing/signature.h"
 
 static void
 fuzz(Span bytes, const char *string)

@@ -7,7 +7,7 @@
 #include "common/jsonapi.h"
 #include "mb/pg_wchar.h"
 
-#include "policy/format.h"
+#include "format/format.h"
 
 #define MAX_BYTES 4096
 

@@ -1,7 +1,7 @@
 /* A token server's answer: whatever comes out of it is safe in a header, and lasts a bounded time. */
 #include "fuzz.h"
 
-#include "policy/token_answer.h"
+#include "worker/http/token_answer.h"
 
 static bool
 is_visible(const char *text)

@@ -50,8 +50,12 @@ class Build:
     def preprocessor_flags(self) -> list[str]:
         return [f"-I{self.source}/src", *self.variable("CPPFLAGS")]
 
-    def policy_command(self, program: Path, *sources: Path) -> list[object]:
-        """A compiler's arguments for a standalone program made of these sources and src/policy."""
+    def pure_sources(self) -> list[Path]:
+        """The C files that need no server: they include c.h, where all others include postgres.h."""
+        return sorted(path for path in (self.source / "src").rglob("*.c") if '#include "c.h"' in path.read_text())
+
+    def standalone_command(self, program: Path, *sources: Path) -> list[object]:
+        """A compiler's arguments for a program that runs without a server."""
         return [*self.preprocessor_flags(), "-o", program, *sources,
                 f"-L{self.config('pkglibdir')}", *self.variable("LDFLAGS"),
                 "-lpgcommon", "-lpgport", "-lcurl", "-lcrypto", "-lm"]

@@ -1,4 +1,4 @@
--- The format of an endpoint's requests, and templates.  src/policy/format.c writes the bodies.
+-- The format of an endpoint's requests, and templates.  src/format/format.c writes the bodies.
 
 -- Checks a template, and returns its text.  roots lists what its paths may begin with, like '$.id, $.data'.
 CREATE FUNCTION vector_internal.clean_template(template jsonb, roots text) RETURNS json

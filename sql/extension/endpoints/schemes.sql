@@ -1,4 +1,4 @@
--- Checking a signature scheme, for an endpoint's second signature and for a source.  src/policy/scheme.c has the table.
+-- Checking a signature scheme, for an endpoint's second signature and for a source.  src/signing/scheme.c has the table.
 
 -- The names of the headers that a scheme sends, the signature's first.  It is an error if the patterns are wrong.
 CREATE FUNCTION vector_internal.scheme_headers(scheme text, header text, options jsonb) RETURNS text[]

@@ -1,4 +1,4 @@
--- Whether an endpoint wants a message.  The rules are in src/api/filter, where vector_send applies them too.
+-- Whether an endpoint wants a message.  The rules are in src/filter, where vector_send applies them too.
 
 -- Null subscriptions stand for every type.
 CREATE FUNCTION vector_internal.type_matches(subscriptions text[], event_type text) RETURNS boolean

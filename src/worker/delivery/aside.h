@@ -7,7 +7,7 @@
 
 #include "utils/uuid.h"
 
-#include "clock.h"
+#include "base/clock.h"
 
 /* Name the delivery or endpoint that an error would now be blamed on, or NULL for none. */
 extern void aside_suspect(const pg_uuid_t *id);

@@ -6,7 +6,7 @@
 
 #include "utils/hsearch.h"
 
-#include "policy/outcome.h"
+#include "limits/outcome.h"
 #include "settings.h"
 #include "worker/delivery/attempt.h"
 #include "worker/tracing/span.h"

@@ -6,8 +6,8 @@
 
 #include "utils/datetime.h"
 
-#include "api/templates.h"
-#include "policy/format.h"
+#include "format/format.h"
+#include "format/templates.h"
 #include "worker/delivery/body.h"
 
 #define TIME_TEXT_SIZE 40

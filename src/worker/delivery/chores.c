@@ -14,8 +14,8 @@
 #include "store/calls.h"
 #include "worker/delivery/chores.h"
 #include "worker/delivery/record.h"
-#include "worker/delivery/step.h"
 #include "worker/delivery/sweep.h"
+#include "worker/delivery/transaction.h"
 #include "worker/delivery/trips.h"
 
 static void check(void);

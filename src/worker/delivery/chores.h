@@ -5,7 +5,7 @@
 #ifndef VECTOR_CHORES_H
 #define VECTOR_CHORES_H
 
-#include "clock.h"
+#include "base/clock.h"
 
 #define CHORES_INTERVAL_MS 1000
 

@@ -8,7 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "api/input.h"
+#include "args/input.h"
 #include "secrets/seal.h"
 #include "worker/delivery/draft.h"
 

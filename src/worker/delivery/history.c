@@ -4,11 +4,11 @@
  */
 #include "postgres.h"
 
-#include "policy/outcome.h"
+#include "limits/outcome.h"
 #include "shmem/wakeup.h"
 #include "store/calls.h"
 #include "worker/delivery/history.h"
-#include "worker/delivery/step.h"
+#include "worker/delivery/transaction.h"
 
 static const struct
 {

@@ -9,9 +9,9 @@
 #include "lib/pairingheap.h"
 #include "storage/itemptr.h"
 
-#include "clock.h"
-#include "policy/fairness.h"
-#include "policy/text.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "limits/fairness.h"
 #include "shmem/tracker.h"
 
 /* The lane's row in vector_internal.outages, and what follows from it.  See outage.c. */

@@ -11,7 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "policy/outcome.h"
+#include "limits/outcome.h"
 #include "settings.h"
 #include "store/calls.h"
 #include "worker/delivery/aside.h"

@@ -20,9 +20,9 @@
 #include "worker/delivery/pick.h"
 #include "worker/delivery/purge.h"
 #include "worker/delivery/start.h"
-#include "worker/delivery/step.h"
 #include "worker/delivery/sweep.h"
 #include "worker/delivery/timeshift.h"
+#include "worker/delivery/transaction.h"
 #include "worker/session.h"
 
 /*

@@ -5,7 +5,7 @@
 #ifndef VECTOR_PICK_H
 #define VECTOR_PICK_H
 
-#include "clock.h"
+#include "base/clock.h"
 
 /* Visit some of the lanes in line, and hand what is ready to start_add(). */
 extern void pick_round(void);

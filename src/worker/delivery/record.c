@@ -20,15 +20,15 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "policy/backoff.h"
-#include "policy/outcome.h"
+#include "limits/backoff.h"
+#include "limits/outcome.h"
 #include "store/calls.h"
 #include "worker/delivery/aside.h"
 #include "worker/delivery/ordering.h"
 #include "worker/delivery/outage.h"
 #include "worker/delivery/record.h"
-#include "worker/delivery/step.h"
 #include "worker/delivery/sweep.h"
+#include "worker/delivery/transaction.h"
 
 #define BATCH_SIZE 256
 #define BATCH_DELAY_MS 10

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "store/schemes.h"
+#include "signing/scheme_load.h"
 #include "worker/delivery/signing.h"
 
 #define PREFIXED_NAME_SIZE 64

@@ -8,7 +8,7 @@
 #include "access/xlogdefs.h"
 #include "lib/ilist.h"
 
-#include "clock.h"
+#include "base/clock.h"
 
 /* Take over the attempts.  commit is the last asynchronous one that they depend on. */
 extern void start_add(dlist_head *ready, XLogRecPtr commit);

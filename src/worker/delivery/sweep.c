@@ -15,8 +15,8 @@
 #include "shmem/registry.h"
 #include "store/store.h"
 #include "worker/delivery/lane.h"
-#include "worker/delivery/step.h"
 #include "worker/delivery/sweep.h"
+#include "worker/delivery/transaction.h"
 
 #define STEP_ENDPOINTS 256
 

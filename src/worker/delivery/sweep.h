@@ -5,7 +5,7 @@
 #ifndef VECTOR_SWEEP_H
 #define VECTOR_SWEEP_H
 
-#include "clock.h"
+#include "base/clock.h"
 
 /* Some wakes were lost: sweep soon. */
 extern void sweep_request(void);

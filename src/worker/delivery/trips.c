@@ -10,8 +10,8 @@
 #include "access/xact.h"
 #include "utils/timestamp.h"
 
+#include "features/feature_table.h"
 #include "store/calls.h"
-#include "store/feature_table.h"
 #include "worker/delivery/trips.h"
 
 void

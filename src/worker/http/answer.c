@@ -6,8 +6,8 @@
 
 #include "utils/timestamp.h"
 
-#include "policy/backoff.h"
-#include "policy/outcome.h"
+#include "limits/backoff.h"
+#include "limits/outcome.h"
 #include "worker/http/answer.h"
 #include "worker/http/failure.h"
 

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "policy/outcome.h"
+#include "limits/outcome.h"
 #include "settings.h"
 #include "worker/http/failure.h"
 

@@ -9,8 +9,8 @@
 
 #include "lib/ilist.h"
 
-#include "clock.h"
-#include "policy/text.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 /* An endpoint's own TLS, as PEM text.  Each part may be empty. */
 typedef struct HttpTls

@@ -11,10 +11,10 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "policy/outcome.h"
-#include "policy/token_answer.h"
+#include "limits/outcome.h"
 #include "worker/http/failure.h"
 #include "worker/http/oauth2.h"
+#include "worker/http/token_answer.h"
 
 #define UNAUTHORIZED 401
 #define SWEEP_INTERVAL_US (60 * USECS_PER_SEC)

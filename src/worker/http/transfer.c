@@ -10,7 +10,7 @@
 #include "common/hashfn.h"
 #include "utils/memutils.h"
 
-#include "policy/outcome.h"
+#include "limits/outcome.h"
 #include "settings.h"
 #include "worker/http/answer.h"
 #include "worker/http/failure.h"

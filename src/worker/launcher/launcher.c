@@ -23,8 +23,8 @@
 #include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
-#include "clock.h"
-#include "compat.h"
+#include "base/clock.h"
+#include "base/compat.h"
 #include "settings.h"
 #include "shmem/features.h"
 #include "shmem/registry.h"

@@ -17,8 +17,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "api/send.h"
-#include "clock.h"
+#include "base/clock.h"
+#include "send/send.h"
 #include "store/calls.h"
 #include "store/subtransaction.h"
 #include "worker/relay/batch.h"

@@ -16,7 +16,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
-#include "clock.h"
+#include "base/clock.h"
 #include "settings.h"
 #include "store/calls.h"
 #include "store/ids.h"

@@ -10,7 +10,7 @@
 #include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
-#include "clock.h"
+#include "base/clock.h"
 #include "settings.h"
 #include "store/calls.h"
 #include "worker/durable.h"

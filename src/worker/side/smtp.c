@@ -17,7 +17,7 @@
 #include "storage/procsignal.h"
 #include "utils/timestamp.h"
 
-#include "clock.h"
+#include "base/clock.h"
 #include "settings.h"
 #include "shmem/registry.h"
 #include "worker/http/trust.h"

@@ -11,7 +11,7 @@
 #include "lib/stringinfo.h"
 #include "utils/memutils.h"
 
-#include "policy/outcome.h"
+#include "limits/outcome.h"
 #include "settings.h"
 #include "worker/http/http.h"
 #include "worker/tracing/export.h"

@@ -5,8 +5,8 @@
 #ifndef VECTOR_EXPORT_H
 #define VECTOR_EXPORT_H
 
-#include "clock.h"
-#include "policy/text.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 /* Takes a span's JSON, or drops it if the backlog is full. */
 extern void export_add(Span span);

@@ -10,8 +10,8 @@
 #include "utils/json.h"
 #include "utils/memutils.h"
 
-#include "policy/outcome.h"
-#include "policy/traceparent.h"
+#include "limits/outcome.h"
+#include "net/traceparent.h"
 #include "settings.h"
 #include "worker/tracing/export.h"
 #include "worker/tracing/span.h"

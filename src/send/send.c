@@ -1,0 +1,133 @@
+/*
+ * send.c
+ *		vector_send(): storing a message.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+
+#include "args/input.h"
+#include "net/traceparent.h"
+#include "send/event_types.h"
+#include "send/fan_out.h"
+#include "send/send.h"
+#include "settings.h"
+#include "shmem/shmem.h"
+#include "store/calls.h"
+#include "store/catalog.h"
+#include "store/ids.h"
+
+PG_FUNCTION_INFO_V1(vector_webhooks_send);
+
+static void
+insert_message(Store *store, const Outgoing *outgoing, const pg_uuid_t *id)
+{
+	const char *traceparent = outgoing->id != NULL ? outgoing->traceparent : settings.traceparent;
+	char clean[TRACEPARENT_LENGTH + 1];
+	Row *row = store_new_row(store, TABLE_MESSAGES);
+
+	row_set(row, MESSAGE_ID, UUIDPGetDatum(id));
+	row_set(row, MESSAGE_CREATED_AT, TimestampTzGetDatum(id_time(id)));
+	row_set(row, MESSAGE_KIND, CharGetDatum(KIND_WEBHOOK));
+	row_set_nullable(row, MESSAGE_TENANT, outgoing->tenant);
+	row_set(row, MESSAGE_EVENT_TYPE, outgoing->event_type);
+	row_set(row, MESSAGE_PAYLOAD, outgoing->payload);
+	row_set_nullable(row, MESSAGE_IDEMPOTENCY_KEY, outgoing->idempotency_key);
+	row_set_nullable(row, MESSAGE_ORDERING_KEY, outgoing->ordering_key);
+	row_set(row, MESSAGE_AIMED, BoolGetDatum(outgoing->endpoint_ids != NULL));
+	if (traceparent != NULL && traceparent_clean(span_of(traceparent), clean))
+		row_set(row, MESSAGE_TRACEPARENT, CStringGetTextDatum(clean));
+	store_insert(store, TABLE_MESSAGES, row);
+}
+
+static bool
+is_stored(const pg_uuid_t *id)
+{
+	Snapshot snapshot;
+	Store *store;
+	bool found;
+
+	CommandCounterIncrement();
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	store = store_open(snapshot);
+	found = store_find(store, MESSAGES_BY_ID, id) != NULL;
+	store_close(store);
+	UnregisterSnapshot(snapshot);
+	return found;
+}
+
+pg_uuid_t
+send_message(const Outgoing *outgoing)
+{
+	pg_uuid_t id;
+	Store *store;
+	Snapshot snapshot;
+
+	PreventCommandIfReadOnly("vector_send()");
+	PreventCommandIfParallelMode("vector_send()");
+	shmem_require();
+	if (!catalog_lock(true))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the webhook extension was dropped while sending"));
+
+	catalog_hold_version();
+	if (outgoing->id != NULL && is_stored(outgoing->id))
+		return *outgoing->id;
+	id = outgoing->id != NULL ? *outgoing->id : id_generate();
+	if (!outgoing->idempotency_key.isnull)
+	{
+		pg_uuid_t *first_id = DatumGetUUIDP(
+			CALL_SQL(claim_idempotency_key, outgoing->tenant, outgoing->idempotency_key, ARG_UUID(&id)).value);
+
+		if (id_compare(first_id, &id) != 0)
+			return *first_id;
+	}
+
+	/*
+	 * Like a foreign key check, read the latest state at any isolation level: an
+	 * endpoint added during a long transaction gets its events, and managing
+	 * endpoints cannot cause serialization failures in senders.
+	 */
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	store = store_open(snapshot);
+	event_types_check(store, outgoing->event_type);
+	insert_message(store, outgoing, &id);
+	fan_out_message(store, outgoing, &id);
+	store_close(store);
+	UnregisterSnapshot(snapshot);
+	return id;
+}
+
+Outgoing
+send_check_arguments(const NullableDatum args[7], Oid payload_type)
+{
+	Outgoing outgoing = {.tenant = args[2], .idempotency_key = args[3], .ordering_key = args[6]};
+
+	input_require("event_type", args[0].isnull);
+	input_require("payload", args[1].isnull);
+	outgoing.event_type = input_event_type(value_text(args[0].value), false);
+	outgoing.payload = input_payload(args[1].value, payload_type);
+	if (!outgoing.tenant.isnull)
+		input_check_tenant(outgoing.tenant.value);
+	if (!outgoing.idempotency_key.isnull)
+		input_check_key("idempotency_key", outgoing.idempotency_key.value);
+	if (!outgoing.ordering_key.isnull)
+		input_check_key("ordering_key", outgoing.ordering_key.value);
+	if (!args[4].isnull)
+		outgoing.endpoint_ids = DatumGetArrayTypeP(args[4].value);
+	if (!args[5].isnull)
+		outgoing.delay_us = input_delay(DatumGetIntervalP(args[5].value));
+	return outgoing;
+}
+
+Datum
+vector_webhooks_send(PG_FUNCTION_ARGS)
+{
+	Outgoing outgoing = send_check_arguments(fcinfo->args, get_fn_expr_argtype(fcinfo->flinfo, 1));
+	pg_uuid_t *id = palloc(sizeof(pg_uuid_t));
+
+	*id = send_message(&outgoing);
+	PG_RETURN_UUID_P(id);
+}

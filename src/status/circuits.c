@@ -1,0 +1,202 @@
+/*
+ * circuits.c
+ *		Breakers and live counters, for SQL.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "utils/array.h"
+
+#include "args/result.h"
+#include "shmem/shmem.h"
+#include "shmem/tenant_rates.h"
+#include "shmem/wakeup.h"
+#include "store/calls.h"
+#include "store/ids.h"
+#include "store/values.h"
+
+PG_FUNCTION_INFO_V1(vector_webhooks_tracked_endpoints);
+PG_FUNCTION_INFO_V1(vector_webhooks_duration_bounds);
+PG_FUNCTION_INFO_V1(vector_webhooks_circuit_state);
+PG_FUNCTION_INFO_V1(vector_webhooks_circuit_hold);
+PG_FUNCTION_INFO_V1(vector_webhooks_close_circuit);
+PG_FUNCTION_INFO_V1(vector_webhooks_forget_endpoint);
+PG_FUNCTION_INFO_V1(vector_webhooks_retire_endpoint);
+PG_FUNCTION_INFO_V1(vector_webhooks_departed_id);
+PG_FUNCTION_INFO_V1(vector_webhooks_forget_tenant);
+PG_FUNCTION_INFO_V1(vector_webhooks_count_at_commit);
+
+/* Whether the current user may see the endpoint.  The list is read once for each place in a query. */
+static bool
+is_visible(FmgrInfo *caller, const pg_uuid_t *endpoint_id)
+{
+	NullableDatum *visible = caller->fn_extra;
+	ArrayType *ids;
+
+	if (visible == NULL)
+	{
+		MemoryContext caller_context = MemoryContextSwitchTo(caller->fn_mcxt);
+
+		visible = palloc(sizeof(NullableDatum));
+		*visible = CALL_SQL0(visible_endpoints);
+		caller->fn_extra = visible;
+		MemoryContextSwitchTo(caller_context);
+	}
+	if (visible->isnull)
+		return true;
+
+	ids = DatumGetArrayTypeP(visible->value);
+	return bsearch(endpoint_id, ARR_DATA_PTR(ids), ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids)), UUID_LEN,
+				   id_compare) != NULL;
+}
+
+static Datum
+bucket_array(Datum elements[NUM_DURATION_BOUNDS], Oid type)
+{
+	return PointerGetDatum(construct_array(elements, NUM_DURATION_BOUNDS, type, 8, FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+}
+
+static Datum
+cumulative_buckets(const Tracked *entry)
+{
+	Datum buckets[NUM_DURATION_BOUNDS];
+	int64 total = 0;
+
+	for (int i = 0; i < NUM_DURATION_BOUNDS; i++)
+	{
+		total += entry->duration_buckets[i];
+		buckets[i] = Int64GetDatum(total);
+	}
+	return bucket_array(buckets, INT8OID);
+}
+
+static void
+put_entry(FunctionCallInfo fcinfo, Tracked *entry)
+{
+	const Breaker *breaker = &entry->gate.breaker;
+	const int64 *counters = entry->counters;
+	bool closed = breaker->state == CIRCUIT_CLOSED;
+	Interval cooldown = {.time = breaker->cooldown};
+	Field fields[] = {{"endpoint_id", UUIDOID, UUIDPGetDatum(&entry->key.endpoint_id)},
+					  {"state", TEXTOID, CStringGetTextDatum(breaker_state_name(breaker->state))},
+					  {"failures", INT4OID, Int32GetDatum(breaker->failures)},
+					  {"cooldown", INTERVALOID, IntervalPGetDatum(&cooldown), closed},
+					  {"retry_at", TIMESTAMPTZOID, TimestampTzGetDatum(clock_time_of(breaker->retry_at)), closed},
+					  {"attempts_succeeded", INT8OID, Int64GetDatum(counters[COUNT_ATTEMPTS_SUCCEEDED])},
+					  {"attempts_failed", INT8OID, Int64GetDatum(counters[COUNT_ATTEMPTS_FAILED])},
+					  {"deliveries_succeeded", INT8OID, Int64GetDatum(counters[COUNT_DELIVERIES_SUCCEEDED])},
+					  {"deliveries_failed", INT8OID, Int64GetDatum(counters[COUNT_DELIVERIES_FAILED])},
+					  {"deliveries_cancelled", INT8OID, Int64GetDatum(counters[COUNT_DELIVERIES_CANCELLED])},
+					  {"times_disabled", INT8OID, Int64GetDatum(counters[COUNT_DISABLED])},
+					  {"duration_seconds", FLOAT8OID, Float8GetDatum((double) entry->duration_us / USECS_PER_SEC)},
+					  {"duration_buckets", INT8ARRAYOID, cumulative_buckets(entry)}};
+
+	result_append(fcinfo, fields, lengthof(fields));
+}
+
+Datum
+vector_webhooks_tracked_endpoints(PG_FUNCTION_ARGS)
+{
+	Tracked *entries = NULL;
+	int count = shmem_is_ready() ? tracker_list(&entries) : 0;
+
+	InitMaterializedSRF(fcinfo, 0);
+	for (int i = 0; i < count; i++)
+	{
+		if (is_visible(fcinfo->flinfo, &entries[i].key.endpoint_id))
+			put_entry(fcinfo, &entries[i]);
+	}
+	PG_RETURN_VOID();
+}
+
+Datum
+vector_webhooks_duration_bounds(PG_FUNCTION_ARGS)
+{
+	Datum bounds[NUM_DURATION_BOUNDS];
+
+	for (int i = 0; i < NUM_DURATION_BOUNDS; i++)
+		bounds[i] = Float8GetDatum(tracker_duration_bounds[i]);
+	return bucket_array(bounds, FLOAT8OID);
+}
+
+/* The breaker of the endpoint in the first argument.  One that the user may not see reads as closed. */
+static Breaker
+visible_breaker(FunctionCallInfo fcinfo)
+{
+	Gate gate = {0};
+
+	if (shmem_is_ready())
+		gate = tracker_read_gate(PG_GETARG_UUID_P(0), &gate);
+	if ((gate.breaker.state != CIRCUIT_CLOSED || gate.breaker.held_until != 0) &&
+		!is_visible(fcinfo->flinfo, PG_GETARG_UUID_P(0)))
+		return (Breaker){.state = CIRCUIT_CLOSED};
+	return gate.breaker;
+}
+
+Datum
+vector_webhooks_circuit_state(PG_FUNCTION_ARGS)
+{
+	return CStringGetTextDatum(breaker_state_name(visible_breaker(fcinfo).state));
+}
+
+Datum
+vector_webhooks_circuit_hold(PG_FUNCTION_ARGS)
+{
+	Breaker breaker = visible_breaker(fcinfo);
+
+	if (breaker.state != CIRCUIT_CLOSED)
+		return CStringGetTextDatum("circuit_open");
+	if (breaker.held_until > clock_now())
+		return CStringGetTextDatum("retry_after");
+	PG_RETURN_NULL();
+}
+
+Datum
+vector_webhooks_close_circuit(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(tracker_close_circuit(PG_GETARG_UUID_P(0)));
+}
+
+Datum
+vector_webhooks_forget_endpoint(PG_FUNCTION_ARGS)
+{
+	tracker_forget(PG_GETARG_UUID_P(0));
+	PG_RETURN_VOID();
+}
+
+Datum
+vector_webhooks_retire_endpoint(PG_FUNCTION_ARGS)
+{
+	tracker_retire(PG_GETARG_UUID_P(0), tenant_key(value_text(PG_GETARG_DATUM(1))));
+	PG_RETURN_VOID();
+}
+
+Datum
+vector_webhooks_departed_id(PG_FUNCTION_ARGS)
+{
+	pg_uuid_t *id = palloc(sizeof(pg_uuid_t));
+
+	*id = tracker_departed_id(tenant_key(value_text(PG_GETARG_DATUM(0))));
+	PG_RETURN_UUID_P(id);
+}
+
+Datum
+vector_webhooks_forget_tenant(PG_FUNCTION_ARGS)
+{
+	uint64 key = tenant_key(value_text(PG_GETARG_DATUM(0)));
+
+	tenant_rates_forget(key);
+	tracker_forget_tenant(key);
+	PG_RETURN_VOID();
+}
+
+Datum
+vector_webhooks_count_at_commit(PG_FUNCTION_ARGS)
+{
+	if (PG_GETARG_INT64(1) > 0)
+		wakeup_count(PG_GETARG_UUID_P(0), COUNT_DELIVERIES_CANCELLED, PG_GETARG_INT64(1));
+	if (PG_GETARG_INT64(2) > 0)
+		wakeup_count(PG_GETARG_UUID_P(0), COUNT_DISABLED, PG_GETARG_INT64(2));
+	PG_RETURN_VOID();
+}

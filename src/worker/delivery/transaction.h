@@ -1,0 +1,28 @@
+/*
+ * transaction.h
+ *		The delivery worker's transactions, which wait for nobody and survive a bad row.
+ */
+#ifndef VECTOR_TRANSACTION_H
+#define VECTOR_TRANSACTION_H
+
+#include "base/clock.h"
+
+typedef struct Step
+{
+	const char *activity; /* for pg_stat_activity */
+	void (*work)(void);
+	Instant not_before; /* after it met a lock */
+} Step;
+
+extern void steps_init(void);
+
+/*
+ * Do the work in a transaction of its own.  Returns whether that committed; if
+ * not, the caller undoes what the work changed in memory, and tries again later.
+ */
+extern bool step_run(Step *step);
+
+/* Whether a step has failed lately.  The work must then write each row before it goes on to the next. */
+extern bool steps_are_careful(void);
+
+#endif

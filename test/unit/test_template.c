@@ -1,0 +1,97 @@
+/* Templates and formats: what they make, and the bounds on making it. */
+#include "c.h"
+
+#include "check.h"
+#include "format/format.h"
+
+static StringInfoData out;
+
+static TemplateProblem
+write_body(const char *format, const char *template, const char *data)
+{
+	Layout layout = {format_find(span_of(format)), span_of(template), false, 1000};
+	Event event = {span_of("i"), span_of("a.b"), span_of("now"), span_of(""), span_of(data)};
+
+	resetStringInfo(&out);
+	return layout.format->write(&layout, &event, &out);
+}
+
+static bool
+makes(const char *format, const char *template, const char *data, const char *expected)
+{
+	if (write_body(format, template, data) == TEMPLATE_OK && strstr(out.data, expected) != NULL)
+		return true;
+	fprintf(stderr, "made %s\n", out.data);
+	return false;
+}
+
+static char *
+repeat(const char *before, const char *text, int count, const char *after)
+{
+	static StringInfoData results[2];
+	static int turn;
+	StringInfo result = &results[turn++ % 2];
+
+	if (result->data == NULL)
+		initStringInfo(result);
+	resetStringInfo(result);
+	appendStringInfoString(result, before);
+	for (int i = 0; i < count; i++)
+		appendStringInfoString(result, text);
+	appendStringInfoString(result, after);
+	return result->data;
+}
+
+static void
+check_paths(void)
+{
+	const char *data = " { \"x\" : \"}\\\"\" , \"a b\" : [ [ ] , {\"\\u00e9\": -1e999} ] } ";
+
+	CHECK(makes("json", "[\"{{$.data.\\\"a b\\\"[1].\xc3\xa9}}\"]", data, "[-1e999]"));
+	CHECK(makes("json", "[\"{{{$.data.x}}}\"]", data, "[\"{}\\\"}\"]"));
+	CHECK(makes("json", "[\"{{$.data.x[0]}}\", \"{{$.data[0]}}!\", \"{{$.tenant}}\"]", data, "[null,\"!\",null]"));
+	CHECK(makes("form", "", "[1, {}, [\"a b\"]]", "data%5B0%5D=1&data%5B1%5D=%7B%7D&data%5B2%5D%5B0%5D=a%20b"));
+}
+
+static void
+check_bounds(void)
+{
+	CHECK(write_body("json", repeat("\"", "{{$.data}}", 200, "\""), "123456") == TEMPLATE_TOO_LONG);
+	CHECK(write_body("json", repeat("\"", "{{$.data.z}}", 20, "\""), repeat("{", "\"a\":0,", 40000, "\"z\":1}")) ==
+		  TEMPLATE_OK);
+	CHECK(write_body("json", repeat("\"", "{{$.data.z}}", 900, "\""), repeat("{", "\"a\":0,", 40000, "\"z\":1}")) ==
+		  TEMPLATE_TOO_COSTLY);
+
+	/* A form repeats a name for each value under it. */
+	CHECK(write_body("form", "", repeat(repeat("{\"", "k", 500, "\":["), "0,", 50000, "0]}")) == TEMPLATE_TOO_LONG);
+	CHECK(out.len < 3000);
+	CHECK(write_body("slack", "", repeat("", "[", 100000, "")) == TEMPLATE_OK);
+}
+
+static void
+check_chat(void)
+{
+	const char *text = "\"{{$.data}}\"";
+
+	CHECK(makes("discord", text, "\"ann_lee@x.test paid -1.50 at 10:30\"", "\"ann_lee@x.test paid -1.50 at 10:30\""));
+	CHECK(makes("discord", text, "\"1. *a* \\\\\"", "\"1\\\\. \\\\*a\\\\* \\\\\\\\\""));
+	CHECK(makes("discord", "{\"color\": \"{{$.data}}\", \"content\": \"{{$.data}}\"}", "7",
+				"{\"color\":7,\"content\":\"7\",\"allowed_mentions\""));
+	CHECK(makes("discord", "{\"url\": \"{{$.data}}\", \"allowed_mentions\": {}}", "\"https://x.test/_\"",
+				"{\"url\":\"https://x.test/_\",\"allowed_mentions\":{}}"));
+	CHECK(makes("slack", "", "{\"a\": \"1\\nb: 2\"}", "\"a: 1 b: 2\""));
+
+	/* A cut falls between escapes, never inside one. */
+	CHECK(makes("slack", "{\"type\": \"header\", \"text\": {\"text\": \"{{$.data}}\"}}", repeat("\"", "&", 99, "\""),
+				repeat("\"", "&amp;", 29, "\xe2\x80\xa6\"")));
+}
+
+int
+main(void)
+{
+	initStringInfo(&out);
+	check_paths();
+	check_bounds();
+	check_chat();
+	return 0;
+}
