@@ -71,46 +71,46 @@ search(const pg_uuid_t *endpoint_id, HASHACTION action)
 
 /* Raises no error, since commit callbacks come here.  NULL if the table is full. */
 static Tracked *
-find_or_add(const pg_uuid_t *endpoint_id, const Gate *gate)
+find_or_add(const pg_uuid_t *endpoint_id, const Throttle *throttle)
 {
 	Tracked *entry = search(endpoint_id, HASH_FIND);
 
 	if (entry == NULL && !is_full() && (entry = search(endpoint_id, HASH_ENTER_NULL)) != NULL)
 	{
 		*entry = (Tracked){.key = entry->key};
-		if (gate != NULL)
-			entry->gate = *gate;
+		if (throttle != NULL)
+			entry->throttle = *throttle;
 	}
 	return entry;
 }
 
-Gate *
-tracker_lock_gate(const pg_uuid_t *endpoint_id, Gate *stand_in)
+Throttle *
+tracker_lock_throttle(const pg_uuid_t *endpoint_id, Throttle *stand_in)
 {
 	Tracked *entry;
 
 	lock(LW_EXCLUSIVE);
 	entry = find_or_add(endpoint_id, stand_in);
-	return entry != NULL ? &entry->gate : stand_in;
+	return entry != NULL ? &entry->throttle : stand_in;
 }
 
 void
-tracker_unlock_gate(void)
+tracker_unlock_throttle(void)
 {
 	unlock();
 }
 
-Gate
-tracker_read_gate(const pg_uuid_t *endpoint_id, const Gate *stand_in)
+Throttle
+tracker_read_throttle(const pg_uuid_t *endpoint_id, const Throttle *stand_in)
 {
 	Tracked *entry;
-	Gate gate;
+	Throttle throttle;
 
 	lock(LW_SHARED);
 	entry = search(endpoint_id, HASH_FIND);
-	gate = entry != NULL ? entry->gate : *stand_in;
+	throttle = entry != NULL ? entry->throttle : *stand_in;
 	unlock();
-	return gate;
+	return throttle;
 }
 
 void
@@ -157,8 +157,8 @@ tracker_close_circuit(const pg_uuid_t *endpoint_id)
 	entry = search(endpoint_id, HASH_FIND);
 	if (entry != NULL)
 	{
-		was_open = entry->gate.breaker.state != CIRCUIT_CLOSED;
-		entry->gate.breaker = (Breaker){.state = CIRCUIT_CLOSED};
+		was_open = entry->throttle.breaker.state != CIRCUIT_CLOSED;
+		entry->throttle.breaker = (Breaker){.state = CIRCUIT_CLOSED};
 	}
 	unlock();
 	return was_open;

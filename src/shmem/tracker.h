@@ -13,11 +13,11 @@
 #define NUM_DURATION_BOUNDS 12
 
 /* What decides whether a request may start.  It outlives a worker's restart, but not the server's. */
-typedef struct Gate
+typedef struct Throttle
 {
 	Breaker breaker;
 	RateLimiter rate;
-} Gate;
+} Throttle;
 
 typedef enum Counter
 {
@@ -39,7 +39,7 @@ typedef struct TrackedKey
 typedef struct Tracked
 {
 	TrackedKey key;
-	Gate gate;
+	Throttle throttle;
 	int64 counters[NUM_COUNTERS];
 	int64 duration_us;
 	int64 duration_buckets[NUM_DURATION_BOUNDS]; /* not cumulative */
@@ -51,12 +51,12 @@ extern Size tracker_shmem_size(void);
 extern void tracker_shmem_init(void);
 
 /*
- * Lock an endpoint's gate for a change.  When the table is full, the caller's
+ * Lock an endpoint's throttle for a change.  When the table is full, the caller's
  * own copy stands in, so the breaker and the limit work on, unseen by others.
  */
-extern Gate *tracker_lock_gate(const pg_uuid_t *endpoint_id, Gate *stand_in);
-extern void tracker_unlock_gate(void);
-extern Gate tracker_read_gate(const pg_uuid_t *endpoint_id, const Gate *stand_in);
+extern Throttle *tracker_lock_throttle(const pg_uuid_t *endpoint_id, Throttle *stand_in);
+extern void tracker_unlock_throttle(void);
+extern Throttle tracker_read_throttle(const pg_uuid_t *endpoint_id, const Throttle *stand_in);
 
 extern void tracker_count(const pg_uuid_t *endpoint_id, Counter counter, int64 amount);
 extern void tracker_count_attempt(const pg_uuid_t *endpoint_id, bool success, int64 duration_us);

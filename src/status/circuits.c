@@ -74,7 +74,7 @@ cumulative_buckets(const Tracked *entry)
 static void
 put_entry(FunctionCallInfo fcinfo, Tracked *entry)
 {
-	const Breaker *breaker = &entry->gate.breaker;
+	const Breaker *breaker = &entry->throttle.breaker;
 	const int64 *counters = entry->counters;
 	bool closed = breaker->state == CIRCUIT_CLOSED;
 	Interval cooldown = {.time = breaker->cooldown};
@@ -124,14 +124,14 @@ vector_webhooks_duration_bounds(PG_FUNCTION_ARGS)
 static Breaker
 visible_breaker(FunctionCallInfo fcinfo)
 {
-	Gate gate = {0};
+	Throttle throttle = {0};
 
 	if (shmem_is_ready())
-		gate = tracker_read_gate(PG_GETARG_UUID_P(0), &gate);
-	if ((gate.breaker.state != CIRCUIT_CLOSED || gate.breaker.held_until != 0) &&
+		throttle = tracker_read_throttle(PG_GETARG_UUID_P(0), &throttle);
+	if ((throttle.breaker.state != CIRCUIT_CLOSED || throttle.breaker.held_until != 0) &&
 		!is_visible(fcinfo->flinfo, PG_GETARG_UUID_P(0)))
 		return (Breaker){.state = CIRCUIT_CLOSED};
-	return gate.breaker;
+	return throttle.breaker;
 }
 
 Datum

@@ -47,13 +47,14 @@ admit_read_limits(Store *store, const Row *endpoint)
 Admission
 admit_by_endpoint(Lane *lane, const Limits *limits, Instant now)
 {
-	Gate gate = tracker_read_gate(&lane->id, &lane->gate);
+	Throttle throttle = tracker_read_throttle(&lane->id, &lane->throttle);
 	BreakerLimits breaker_limits = attempts_breaker_limits();
-	Admission admitted = breaker_admit(&gate.breaker, &breaker_limits, lane->probing, now);
-	Instant turn_at = Max(gate.breaker.held_until, limits->rate > 0 ? rate_next_turn(&gate.rate, limits->rate) : 0);
+	Admission admitted = breaker_admit(&throttle.breaker, &breaker_limits, lane->probing, now);
+	Instant turn_at =
+		Max(throttle.breaker.held_until, limits->rate > 0 ? rate_next_turn(&throttle.rate, limits->rate) : 0);
 
 	if (admitted == ADMIT_NONE && !lane->probing)
-		lane_queue_at(lane, gate.breaker.retry_at);
+		lane_queue_at(lane, throttle.breaker.retry_at);
 	if (admitted == ADMIT_NONE || turn_at <= now)
 		return admitted;
 	lane_queue_at(lane, turn_at);
@@ -77,21 +78,21 @@ void
 admit_count(Attempt *attempt, const Limits *limits, Admission admitted, Instant now)
 {
 	Lane *lane = attempt->lane;
-	Gate *gate;
+	Throttle *throttle;
 
 	if (admitted == ADMIT_ALL && limits->rate == 0)
 		return;
 
-	gate = tracker_lock_gate(&lane->id, &lane->gate);
+	throttle = tracker_lock_throttle(&lane->id, &lane->throttle);
 	if (limits->rate > 0)
 	{
 		/* The timer also keeps the lane, and so the limiter if shared memory is full. */
-		rate_take_turn(&gate->rate, limits->rate, now);
-		lane_queue_at(lane, rate_next_turn(&gate->rate, limits->rate));
+		rate_take_turn(&throttle->rate, limits->rate, now);
+		lane_queue_at(lane, rate_next_turn(&throttle->rate, limits->rate));
 	}
 	if (admitted == ADMIT_PROBE)
-		breaker_start_probe(&gate->breaker);
-	tracker_unlock_gate();
+		breaker_start_probe(&throttle->breaker);
+	tracker_unlock_throttle();
 
 	if (admitted == ADMIT_PROBE)
 	{

@@ -13,7 +13,7 @@
 extern void aside_suspect(const pg_uuid_t *id);
 extern bool aside_has_suspect(void);
 
-/* Set it aside for a while.  error is NULL if it only met a lock; wasted_us is what the step had taken. */
+/* Set it aside for a while.  error is NULL if it only met a lock; wasted_us is what the transaction had taken. */
 extern void aside_add_suspect(const char *error, int64 wasted_us);
 
 /* Set a delivery aside until the settings are read again. */

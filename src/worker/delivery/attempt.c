@@ -136,13 +136,13 @@ tell_breaker(Attempt *attempt, bool unavailable, Instant now)
 {
 	BreakerLimits limits = attempts_breaker_limits();
 	Lane *lane = attempt->lane;
-	Breaker *breaker = &tracker_lock_gate(&lane->id, &lane->gate)->breaker;
+	Breaker *breaker = &tracker_lock_throttle(&lane->id, &lane->throttle)->breaker;
 
 	if (breaker_record(breaker, &limits, unavailable, attempt->probe, now))
 		attempt->circuit_event = breaker->state == CIRCUIT_OPEN ? "circuit.open" : "circuit.closed";
 	breaker_hold(breaker, &limits, attempt->exchange.retry_after, now);
 	attempt->circuit_is_closed = breaker->state == CIRCUIT_CLOSED;
-	tracker_unlock_gate();
+	tracker_unlock_throttle();
 }
 
 Attempt *

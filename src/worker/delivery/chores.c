@@ -20,8 +20,8 @@
 
 static void check(void);
 
-static Step checking = {"routine checks", check};
-static Step storing_trips = {"storing features' trips", trips_record};
+static Transaction checking = {"routine checks", check};
+static Transaction storing_trips = {"storing features' trips", trips_record};
 static Instant check_at;
 static bool transactions_have_ended; /* since the last check */
 static bool trips_pending;
@@ -100,7 +100,7 @@ run_checks(Instant now)
 	if (transactions_have_ended)
 		sweep_suggest();
 	check_at = clock_after_ms(now, CHORES_INTERVAL_MS);
-	if (!step_run(&checking))
+	if (!transaction_run(&checking))
 		return;
 	seen_ended = ended;
 	timeshift_pending = false;
@@ -111,7 +111,7 @@ void
 chores_run(Instant now)
 {
 	if (trips_pending)
-		trips_pending = !step_run(&storing_trips);
+		trips_pending = !transaction_run(&storing_trips);
 	if (now >= check_at)
 		run_checks(now);
 }
@@ -127,5 +127,5 @@ chores_finish(void)
 {
 	storing_trips.not_before = AT_ONCE;
 	if (is_first_worker())
-		step_run(&storing_trips);
+		transaction_run(&storing_trips);
 }

@@ -2,7 +2,7 @@
  * delivery.c
  *		The delivery worker's main loop.
  *
- * Each step that needs the database is a short transaction of its own.  None is
+ * Each piece of work that needs the database is a short transaction of its own.  None is
  * open while the worker waits, and none waits for a lock that users can hold.
  */
 #include "postgres.h"
@@ -140,7 +140,7 @@ deliver(void)
 	http_init();
 	lanes_init();
 	attempts_init();
-	steps_init();
+	transactions_init();
 	notices_init();
 
 	for (;;)

@@ -26,7 +26,7 @@ write_row(Store *store, Row *row, Ending ending, const char *reason)
 	char kind = DatumGetChar(row_datum(row, HISTORY_KIND));
 
 	row_set_nullable(row, HISTORY_STATUS, ARG_TEXT(endings[ending].status));
-	if (steps_are_careful())
+	if (transactions_are_careful())
 		store_insert(store, TABLE_HISTORY, row);
 	else
 		store_append(store, TABLE_HISTORY, row);

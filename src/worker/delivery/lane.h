@@ -51,7 +51,7 @@ typedef struct Lane
 	bool alerted;	   /* one of its results may have raised an event since its last success */
 	RateTicket ticket; /* for its tenant's rate limit */
 	Reputation reputation;
-	Gate gate; /* stands in while shared memory is full */
+	Throttle throttle; /* stands in while shared memory is full */
 	Outage outage;
 
 	/* Its secrets could not be opened, with the endpoint's row at this place and after so many reloads. */

@@ -60,7 +60,7 @@ outage_load(Store *store, Lane *lane, const Row *endpoint)
 					   .may_disable = text_equals(row_text(endpoint, ENDPOINT_KIND), span_of("endpoint")),
 					   .unsaved = outage->unsaved,
 					   .generation = generation};
-	lane->gate.breaker = (Breaker){.state = CIRCUIT_CLOSED};
+	lane->throttle.breaker = (Breaker){.state = CIRCUIT_CLOSED};
 
 	row = store_find(store, OUTAGES_BY_ENDPOINT, &lane->id);
 	if (row == NULL || row_int(row, OUTAGE_GENERATION) != generation)

@@ -58,7 +58,7 @@ typedef struct Visit
 
 static void pick(void);
 
-static Step picking = {"picking deliveries", pick};
+static Transaction picking = {"picking deliveries", pick};
 
 /* Not on the stack, so that it can be undone after an error. */
 static Round this_round;
@@ -329,7 +329,7 @@ pick_round(void)
 {
 	this_round = (Round){0};
 	dlist_init(&this_round.picked);
-	if (step_run(&picking))
+	if (transaction_run(&picking))
 		start_add(&this_round.picked, this_round.flush_to);
 	else
 		undo(&this_round);

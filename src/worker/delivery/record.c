@@ -36,7 +36,7 @@
 
 static void write_results(void);
 
-static Step recording = {"recording results", write_results};
+static Transaction recording = {"recording results", write_results};
 static uint64 batch_number;
 static dlist_head results = DLIST_STATIC_INIT(results);
 static int new_results;
@@ -208,7 +208,7 @@ write_results(void)
 void
 record_results(Instant now)
 {
-	bool committed = step_run(&recording);
+	bool committed = transaction_run(&recording);
 	dlist_mutable_iter iterator;
 
 	outages_settle(committed);

@@ -5,7 +5,7 @@
  * That is the backlog at start, two-phase commits, transactions with very many
  * endpoints, and rows that were passed over while a user had them locked.  A
  * sweep reads the first row of each endpoint, among the notes of ordering.c and
- * then in the queue, and skips the rest.  It runs in steps, and the longer it
+ * then in the queue, and skips the rest.  It runs in slices, and the longer it
  * takes the less often.
  */
 #include "postgres.h"
@@ -18,7 +18,7 @@
 #include "worker/delivery/sweep.h"
 #include "worker/delivery/transaction.h"
 
-#define STEP_ENDPOINTS 256
+#define SLICE_ENDPOINTS 256
 
 /* Reading a few rows of a short queue is cheaper than descending the index again. */
 #define ROWS_BEFORE_SKIPPING 3
@@ -30,7 +30,7 @@
 
 static void sweep_some(void);
 
-static Step sweeping = {"sweeping the queue", sweep_some};
+static Transaction sweeping = {"sweeping the queue", sweep_some};
 static bool requested;
 static bool timeshift_requested;
 static bool for_timeshift; /* the sweep that is running */
@@ -111,7 +111,7 @@ wake_next_lanes(Store *store)
 	pg_uuid_t from = last_endpoint;
 
 	STORE_SCAN(store, index, ABOVE(UUIDPGetDatum(&from)));
-	for (int i = 0; i < STEP_ENDPOINTS; i++)
+	for (int i = 0; i < SLICE_ENDPOINTS; i++)
 	{
 		Row *first = next_endpoint(store, index, &from);
 
@@ -153,5 +153,5 @@ sweep_some(void)
 void
 sweep_step(void)
 {
-	step_run(&sweeping);
+	transaction_run(&sweeping);
 }

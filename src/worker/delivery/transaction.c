@@ -4,8 +4,8 @@
  *
  * The work passes over the locks that it knows of, and lock_timeout turns any
  * other wait into an error.  A subtransaction for each row would be slow, and
- * would overflow every session's snapshots.  So an error undoes the whole step,
- * and for a while steps are careful: they write row by row, and the row that
+ * would overflow every session's snapshots.  So an error undoes all of it,
+ * and for a while transactions are careful: they write row by row, and the row that
  * fails is set aside.  Only an error that is no row's fault ends the worker.
  */
 #include "postgres.h"
@@ -35,7 +35,7 @@ set_careful_until(Instant until)
 }
 
 void
-steps_init(void)
+transactions_init(void)
 {
 	/* Plans last as long as the worker, and all of its statements go by an index, whatever the statistics say. */
 	SetConfigOption("enable_seqscan", "off", PGC_SUSET, PGC_S_SESSION);
@@ -43,23 +43,23 @@ steps_init(void)
 }
 
 bool
-steps_are_careful(void)
+transactions_are_careful(void)
 {
 	return careful_until != 0;
 }
 
 /* Returns false if DDL has our tables locked. */
 static bool
-transact(const Step *step)
+transact(const Transaction *transaction)
 {
 	bool locked;
 
-	if (!session_begin(step->activity))
+	if (!session_begin(transaction->activity))
 		return false;
 	locked = store_try_lock();
 	if (locked)
 	{
-		step->work();
+		transaction->work();
 		aside_suspect(NULL);
 		notices_offer();
 	}
@@ -69,48 +69,49 @@ transact(const Step *step)
 
 /* Called with an error in hand.  Returns false if it must end the worker. */
 static bool
-survive(Step *step, Instant started_at)
+survive(Transaction *transaction, Instant started_at)
 {
 	ErrorData *error = CopyErrorData();
 	bool met_lock = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
 
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED || (steps_are_careful() && !aside_has_suspect() && !met_lock))
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+		(transactions_are_careful() && !aside_has_suspect() && !met_lock))
 		return false;
 	FlushErrorState();
 	session_abort();
 
-	if (steps_are_careful() && aside_has_suspect())
+	if (transactions_are_careful() && aside_has_suspect())
 		aside_add_suspect(met_lock ? NULL : error->message, clock_now() - started_at);
-	else if (steps_are_careful())
-		step->not_before = clock_after_ms(clock_now(), LOCKED_RETRY_MS);
+	else if (transactions_are_careful())
+		transaction->not_before = clock_after_ms(clock_now(), LOCKED_RETRY_MS);
 	set_careful_until(clock_after_ms(clock_now(), CAREFUL_MS));
 	FreeErrorData(error);
 	return true;
 }
 
 bool
-step_run(Step *step)
+transaction_run(Transaction *transaction)
 {
 	MemoryContext caller_context = CurrentMemoryContext;
 	Instant now = clock_now();
 	volatile bool committed = false;
 
-	if (now < step->not_before)
+	if (now < transaction->not_before)
 		return false;
-	if (steps_are_careful() && now >= careful_until)
+	if (transactions_are_careful() && now >= careful_until)
 		set_careful_until(0);
 
 	aside_suspect(NULL);
 	PG_TRY();
 	{
-		committed = transact(step);
+		committed = transact(transaction);
 		if (!committed)
-			step->not_before = clock_after_ms(now, LOCKED_RETRY_MS);
+			transaction->not_before = clock_after_ms(now, LOCKED_RETRY_MS);
 	}
 	PG_CATCH();
 	{
 		MemoryContextSwitchTo(caller_context);
-		if (!survive(step, now))
+		if (!survive(transaction, now))
 			PG_RE_THROW();
 	}
 	PG_END_TRY();

@@ -7,22 +7,22 @@
 
 #include "base/clock.h"
 
-typedef struct Step
+typedef struct Transaction
 {
 	const char *activity; /* for pg_stat_activity */
 	void (*work)(void);
 	Instant not_before; /* after it met a lock */
-} Step;
+} Transaction;
 
-extern void steps_init(void);
+extern void transactions_init(void);
 
 /*
  * Do the work in a transaction of its own.  Returns whether that committed; if
  * not, the caller undoes what the work changed in memory, and tries again later.
  */
-extern bool step_run(Step *step);
+extern bool transaction_run(Transaction *transaction);
 
-/* Whether a step has failed lately.  The work must then write each row before it goes on to the next. */
-extern bool steps_are_careful(void);
+/* Whether a transaction has failed lately.  The work must then write each row before it goes on to the next. */
+extern bool transactions_are_careful(void);
 
 #endif

@@ -41,22 +41,22 @@
 
 PGDLLEXPORT void vector_webhooks_relay_main(Datum unused);
 
-typedef enum Step
+typedef enum Phase
 {
-	STEP_CLOSED,
-	STEP_CONNECTING,
-	STEP_IDLE,
-	STEP_COUNTING,
-	STEP_PULLING
-} Step;
+	PHASE_CLOSED,
+	PHASE_CONNECTING,
+	PHASE_IDLE,
+	PHASE_COUNTING,
+	PHASE_PULLING
+} Phase;
 
 typedef struct Relay
 {
 	pg_uuid_t id;
 	Link link;
-	Step step;
-	Instant step_began_at;
-	Instant next_at; /* when to leave a closed or idle step, or to give up on a query */
+	Phase phase;
+	Instant phase_began_at;
+	Instant next_at; /* when to leave a closed or idle phase, or to give up on a query */
 	Instant count_at;
 	int retry_ms;
 	PGresult *stored; /* the batch that the outbox has yet to delete, or NULL */
@@ -90,10 +90,10 @@ try_in_transaction(Relay *relay, const char *activity, void (*action)(void *))
 }
 
 static void
-begin_step(Relay *relay, Step step, Instant next_at)
+begin_phase(Relay *relay, Phase phase, Instant next_at)
 {
-	relay->step = step;
-	relay->step_began_at = clock_now();
+	relay->phase = phase;
+	relay->phase_began_at = clock_now();
 	relay->next_at = next_at;
 }
 
@@ -106,7 +106,7 @@ fail(Relay *relay, const char *error)
 	link_close(&relay->link);
 	relay->count_at = relay->save_at = AT_ONCE;
 	relay->retry_ms = Min(Max(2 * relay->retry_ms, MIN_RETRY_MS), MAX_RETRY_MS);
-	begin_step(relay, STEP_CLOSED, clock_after_ms(clock_now(), relay->retry_ms));
+	begin_phase(relay, PHASE_CLOSED, clock_after_ms(clock_now(), relay->retry_ms));
 }
 
 static void
@@ -141,14 +141,14 @@ static void
 begin_pull(Relay *relay)
 {
 	batch_request(&relay->link, relay->stored, relay->stored != NULL ? relay->num_stored : 0);
-	begin_step(relay, STEP_PULLING, clock_after_ms(clock_now(), SILENCE_MS));
+	begin_phase(relay, PHASE_PULLING, clock_after_ms(clock_now(), SILENCE_MS));
 }
 
 static void
 begin_count(Relay *relay)
 {
 	link_query(&relay->link, "SELECT waiting, coalesce(oldest_age_us, 0) FROM vector_outbox.backlog()", 0, NULL);
-	begin_step(relay, STEP_COUNTING, clock_after_ms(clock_now(), SILENCE_MS));
+	begin_phase(relay, PHASE_COUNTING, clock_after_ms(clock_now(), SILENCE_MS));
 }
 
 static void
@@ -159,7 +159,7 @@ end_count(Relay *relay)
 
 	if (PQntuples(result) == 1)
 		set_waiting(relay, strtoll(PQgetvalue(result, 0, 0), NULL, 10), strtoll(PQgetvalue(result, 0, 1), NULL, 10));
-	relay->count_at = clock_after_ms(now, REFRESH_MS) + COUNT_PAUSE * (now - relay->step_began_at);
+	relay->count_at = clock_after_ms(now, REFRESH_MS) + COUNT_PAUSE * (now - relay->phase_began_at);
 }
 
 /* Store the fetched batch, and keep it so that the next pull has the outbox delete it. */
@@ -185,25 +185,25 @@ end_pull(Relay *relay)
 	{
 		set_waiting(relay, 0, 0);
 		relay->count_at = clock_after_ms(clock_now(), REFRESH_MS);
-		begin_step(relay, STEP_IDLE, clock_after_ms(clock_now(), POLL_MS));
+		begin_phase(relay, PHASE_IDLE, clock_after_ms(clock_now(), POLL_MS));
 	}
 	else
 	{
 		relay->stored = relay->link.result;
 		relay->link.result = NULL;
-		begin_step(relay, STEP_IDLE, AT_ONCE);
+		begin_phase(relay, PHASE_IDLE, AT_ONCE);
 	}
 }
 
 static void
-begin_next_step(Relay *relay)
+begin_next_phase(Relay *relay)
 {
-	if (relay->step == STEP_IDLE && clock_now() >= relay->count_at)
+	if (relay->phase == PHASE_IDLE && clock_now() >= relay->count_at)
 		begin_count(relay);
-	else if (relay->step == STEP_IDLE)
+	else if (relay->phase == PHASE_IDLE)
 		begin_pull(relay);
 	else if (try_in_transaction(relay, "connecting to an outbox", connect_link))
-		begin_step(relay, STEP_CONNECTING, NEVER);
+		begin_phase(relay, PHASE_CONNECTING, NEVER);
 	else
 		fail(relay, NULL);
 }
@@ -212,9 +212,9 @@ begin_next_step(Relay *relay)
 static Instant
 advance(Relay *relay)
 {
-	if ((relay->step == STEP_CLOSED || relay->step == STEP_IDLE) && clock_now() >= relay->next_at)
-		begin_next_step(relay);
-	if (relay->step == STEP_CLOSED || relay->step == STEP_IDLE)
+	if ((relay->phase == PHASE_CLOSED || relay->phase == PHASE_IDLE) && clock_now() >= relay->next_at)
+		begin_next_phase(relay);
+	if (relay->phase == PHASE_CLOSED || relay->phase == PHASE_IDLE)
 		return relay->next_at;
 
 	switch (link_advance(&relay->link))
@@ -230,14 +230,14 @@ advance(Relay *relay)
 			fail(relay, link_error(&relay->link));
 			break;
 		case LINK_DONE:
-			if (relay->step == STEP_PULLING)
+			if (relay->phase == PHASE_PULLING)
 			{
 				end_pull(relay);
 				break;
 			}
-			if (relay->step == STEP_COUNTING)
+			if (relay->phase == PHASE_COUNTING)
 				end_count(relay);
-			begin_step(relay, STEP_IDLE, AT_ONCE);
+			begin_phase(relay, PHASE_IDLE, AT_ONCE);
 			break;
 	}
 	return relay->next_at;
