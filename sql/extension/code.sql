@@ -11,6 +11,7 @@
 \ir core/customers.sql
 \ir core/shared_memory.sql
 
+\ir access/arguments.sql
 \ir access/levels.sql
 \ir access/manager.sql
 \ir access/scope.sql

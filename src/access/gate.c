@@ -5,20 +5,19 @@
  * Each vector_<name>() is declared as vector_webhooks_enter, which calls the
  * function of the same name and signature in vector_internal.  The gate does
  * what that cannot: it remembers who called before SECURITY DEFINER hides it,
- * it holds a manager to its tenants, and it keeps our own call stack out of the
- * errors that users are meant to see.
+ * it tells a null from an argument that was left out, it holds a manager to its
+ * tenants, and it keeps our own call stack out of the errors that users see.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "access/arguments.h"
 #include "access/gate.h"
 #include "access/manager.h"
 #include "base/compat.h"
@@ -31,33 +30,13 @@ typedef struct Target
 	FmgrInfo function;
 	char *name;
 	bool is_definer;
-	int tenant_argument; /* -1 if it takes none */
+	Arguments *arguments;
 } Target;
 
 static GateCall *current_call;
 
 PG_FUNCTION_INFO_V1(vector_webhooks_enter);
 PG_FUNCTION_INFO_V1(vector_webhooks_caller);
-
-static int
-find_tenant_argument(HeapTuple function)
-{
-	Oid *types;
-	char **names;
-	char *modes;
-	int count = get_func_arg_info(function, &types, &names, &modes);
-	int input = 0;
-
-	for (int i = 0; names != NULL && i < count; i++)
-	{
-		if (modes != NULL && (modes[i] == PROARGMODE_OUT || modes[i] == PROARGMODE_TABLE))
-			continue;
-		if (types[i] == TEXTOID && strcmp(names[i], "tenant") == 0)
-			return input;
-		input++;
-	}
-	return -1;
-}
 
 static Target *
 find_target(FmgrInfo *public)
@@ -77,8 +56,8 @@ find_target(FmgrInfo *public)
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for function %u", target->function.fn_oid);
 	target->is_definer = ((Form_pg_proc) GETSTRUCT(tuple))->prosecdef;
-	target->tenant_argument = find_tenant_argument(tuple);
 	ReleaseSysCache(tuple);
+	target->arguments = arguments_describe(public->fn_oid, public->fn_mcxt);
 	return target;
 }
 
@@ -87,7 +66,7 @@ find_target(FmgrInfo *public)
  * Any other keeps its context, which a bug report needs.
  */
 static void
-rethrow_without_our_context(void)
+rethrow_without_our_context(bool hide_statement)
 {
 	ErrorData *error = CopyErrorData();
 	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
@@ -96,6 +75,7 @@ rethrow_without_our_context(void)
 		PG_RE_THROW();
 	FlushErrorState();
 	error->context = GetErrorContextStack();
+	error->hide_stmt |= hide_statement;
 	ReThrowError(error);
 }
 
@@ -108,26 +88,34 @@ vector_webhooks_enter(PG_FUNCTION_ARGS)
 	GateCall this = {.role = GetUserId(), .search_path = pstrdup(namespace_search_path)};
 	Target *target = public->fn_extra != NULL ? public->fn_extra : find_target(public);
 	volatile Datum result = 0;
+	volatile bool admitted = false;
+
+	/* The executor fills in constant arguments only once, so they are changed in a copy. */
+	LOCAL_FCINFO(inner, FUNC_MAX_ARGS);
 
 	public->fn_extra = target;
-	fcinfo->flinfo = &target->function;
+	memcpy(inner, fcinfo, SizeForFunctionCallInfo(fcinfo->nargs));
+	inner->flinfo = &target->function;
 	current_call = &this;
 	PG_TRY();
 	{
-		if (target->tenant_argument >= 0)
-			this.as_manager = manager_admit(target->name, target->is_definer, fcinfo->args[target->tenant_argument]);
-		result = FunctionCallInvoke(fcinfo);
+		const NullableDatum *tenant = arguments_translate(target->arguments, inner->args);
+
+		if (tenant != NULL)
+			this.as_manager = manager_admit(target->name, target->is_definer, *tenant);
+		admitted = true;
+		result = FunctionCallInvoke(inner);
 	}
 	PG_CATCH();
 	{
 		current_call = outer;
-		fcinfo->flinfo = public;
 		MemoryContextSwitchTo(caller_context);
-		rethrow_without_our_context();
+		/* Only the function itself knows whether its statement may hold a secret. */
+		rethrow_without_our_context(!admitted);
 	}
 	PG_END_TRY();
 	current_call = outer;
-	fcinfo->flinfo = public;
+	fcinfo->isnull = inner->isnull;
 	return result;
 }
 

@@ -35,9 +35,9 @@ def test_each_message_has_the_first_status_of_its_deliveries_and_filters_find_it
         ("succeeded", 1, 1, 0, 0, '{"is": "succeeded"}')]
     for status, message_id in log.items():
         assert ids(db, "'acme', status => %s", f" {status.upper()} ") == [message_id]
-        assert message_id in ids(db, "NULL, status => %s", status)
+        assert message_id in ids(db, "vector_all_tenants(), status => %s", status)
         assert ids(db, "'acme', %s, status => %s", message_id, status) == []
-    assert (len(ids(db, "NULL")), len(ids(db, "'globex'")), ids(db, "'nobody'")) == (6, 1, [])
+    assert (len(ids(db, "")), len(ids(db, "'globex'")), ids(db, "'nobody'")) == (6, 1, [])
 
     assert ids(db, "'acme', event_type => 'order.failed'") == [log["failed"]]
     assert len(ids(db, "'acme', event_type => 'order.*'")) == 4

@@ -48,7 +48,7 @@ def test_functions_read_only_the_page_or_the_tenant(busy, statistics):
         for tenant in (f"'{LARGEST}'", f"'{SMALLEST}'")
         for option in ("before => NULL", f"before => {middle}", "status => 'failed'",
                        f"before => {middle}, status => 'failed'", "until => now() - interval '5 days'")
-    ] + ["SELECT 1 FROM vector_log(NULL, max_rows => 10)",
+    ] + ["SELECT 1 FROM vector_log(max_rows => 10)",
          f"SELECT 1 FROM vector_log('{SMALLEST}', status => 'pending')"], 150)
 
     # The smallest tenant has about 80 messages.

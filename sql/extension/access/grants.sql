@@ -56,7 +56,7 @@ DECLARE
                                    WHERE m.public AND m.name = 'vector_revoke');
 BEGIN
     level := vector_internal.clean_choice('level', level, '{sender,reader,manager,portal,admin}');
-    IF vector_internal.check_tenant(tenant) IS NOT NULL AND level NOT IN ('reader', 'manager') THEN
+    IF vector_internal.one_or_all(tenant) IS NOT NULL AND level NOT IN ('reader', 'manager') THEN
         PERFORM vector_internal.refuse(
             format('only a reader or a manager can be bound to a tenant, not a role of level %s', level),
             'Leave out the tenant.');

@@ -43,11 +43,11 @@ CREATE FUNCTION vector_internal.act_as_manager() RETURNS void
 CREATE FUNCTION vector_internal.require_managed(role oid, function_name text, tenant text) RETURNS void
     LANGUAGE plpgsql STABLE SET log_min_error_statement = panic AS $$
 BEGIN
-    IF tenant IS NULL THEN
+    IF nullif(tenant, '') IS NULL THEN
         PERFORM vector_internal.refuse(
             format('role "%s" must name a tenant in every call of %s', pg_get_userbyid(role), function_name),
             'Pass the customer''s tenant, as in tenant => ''acme''.', 'insufficient_privilege');
-    ELSIF vector_internal.check_tenant(tenant) <> ALL (vector_internal.managed_tenants(role)) THEN
+    ELSIF tenant <> ALL (vector_internal.managed_tenants(role)) THEN
         PERFORM vector_internal.refuse(
             format('role "%s" is not bound to tenant "%s"', pg_get_userbyid(role), tenant),
             'See its tenants in vector_roles, and add one with vector_grant.', 'insufficient_privilege');

@@ -33,7 +33,7 @@ BEGIN
     n.id := vector_internal.new_id();
     n.kind := vector_internal.clean_choice('kind of notifier', kind, '{slack,webhook,email,function}');
     n.kinds := vector_internal.clean_event_kinds(kinds);
-    n.tenant := vector_internal.check_tenant(tenant);
+    n.tenant := vector_internal.one_or_all(tenant);
     n.throttle := vector_internal.check_range('throttle', vector_internal.require('throttle', throttle), '0', '1 year');
     n.dashboard_url := vector_internal.clean_dashboard_url(dashboard_url);
     n.subject_prefix := vector_internal.check_text('subject_prefix',
@@ -77,9 +77,8 @@ CREATE FUNCTION vector_internal.find_notifier(notifier_id uuid, tenant text) RET
 DECLARE
     notifier vector_internal.notifiers;
 BEGIN
-    PERFORM vector_internal.check_tenant(tenant);
     SELECT * INTO notifier FROM vector_internal.notifiers n
-    WHERE n.id = notifier_id AND (find_notifier.tenant IS NULL OR n.tenant = find_notifier.tenant) FOR KEY SHARE;
+    WHERE n.id = notifier_id AND vector_internal.in_scope(n.tenant, find_notifier.tenant) FOR KEY SHARE;
     IF NOT FOUND THEN
         PERFORM vector_internal.refuse_missing('notifier', notifier_id::text, 'vector_notifiers');
     END IF;
@@ -126,9 +125,8 @@ CREATE FUNCTION vector_internal.vector_notifier_delete(notifier_id uuid, tenant 
 DECLARE
     notifier vector_internal.notifiers;
 BEGIN
-    PERFORM vector_internal.check_tenant(tenant);
     SELECT * INTO notifier FROM vector_internal.notifiers n
-    WHERE n.id = notifier_id AND (tenant IS NULL OR n.tenant = tenant) FOR UPDATE;
+    WHERE n.id = notifier_id AND vector_internal.in_scope(n.tenant, tenant) FOR UPDATE;
     IF NOT FOUND THEN
         PERFORM vector_internal.refuse_missing('notifier', notifier_id::text, 'vector_notifiers');
     END IF;

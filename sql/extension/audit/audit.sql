@@ -27,7 +27,7 @@ BEGIN
     entry.role := roles[1];
     entry.actor := nullif(left(current_setting('vector.actor'), 256), '');
     entry.action := action;
-    entry.tenant := coalesce(vector_internal.check_tenant(tenant),
+    entry.tenant := coalesce(nullif(tenant, ''),
                              (SELECT e.tenant FROM vector_internal.endpoints e WHERE e.id = endpoint_id));
     entry.endpoint_id := endpoint_id;
     entry.details := jsonb_strip_nulls(coalesce(details, '{}') || jsonb_build_object('through', roles[2]));

@@ -6,14 +6,13 @@ CREATE FUNCTION vector_internal.find_endpoint(endpoint_id uuid, tenant text, for
 DECLARE
     endpoint vector_internal.endpoints;
 BEGIN
-    PERFORM vector_internal.check_tenant(tenant);
     IF for_update THEN
         PERFORM FROM vector_internal.endpoints e
-        WHERE e.id = endpoint_id AND (find_endpoint.tenant IS NULL OR e.tenant = find_endpoint.tenant) FOR UPDATE;
+        WHERE e.id = endpoint_id AND vector_internal.in_scope(e.tenant, find_endpoint.tenant) FOR UPDATE;
     END IF;
     SELECT * INTO endpoint FROM vector_internal.endpoints e
     WHERE e.id = endpoint_id AND e.kind = 'endpoint' AND e.deleted_at IS NULL
-      AND (find_endpoint.tenant IS NULL OR e.tenant = find_endpoint.tenant);
+      AND vector_internal.in_scope(e.tenant, find_endpoint.tenant);
     IF NOT FOUND THEN
         PERFORM vector_internal.refuse_missing('endpoint', endpoint_id::text, 'vector_endpoints');
     END IF;
@@ -26,7 +25,7 @@ BEGIN
     IF NOT EXISTS (SELECT FROM vector_internal.endpoints e
                    WHERE e.id = endpoint_id AND e.kind = 'origin'
                      AND vector_internal.within_reach(vector_internal.kind('publish'))
-                     AND (check_destination.tenant IS NULL OR e.tenant = check_destination.tenant)) THEN
+                     AND vector_internal.in_scope(e.tenant, check_destination.tenant)) THEN
         PERFORM vector_internal.find_endpoint(endpoint_id, tenant);
     END IF;
 END $$;

@@ -45,11 +45,11 @@ BEGIN ATOMIC
                       max(h.logged_at) FILTER (WHERE NOT h.success) AS last_failure_at
                FROM vector_internal.scoped_history h
                WHERE h.attempted AND h.logged_at >= since AND h.logged_at < until
-                 AND (only_tenant IS NULL OR h.tenant = only_tenant)
+                 AND vector_internal.in_scope(h.tenant, only_tenant)
                GROUP BY h.endpoint_id) a ON a.endpoint_id = d.id
     LEFT JOIN (SELECT q.endpoint_id, count(*) AS pending FROM vector_internal.scoped_queue q
                WHERE ids IS NULL OR q.endpoint_id = ANY (ids) GROUP BY q.endpoint_id) q ON q.endpoint_id = d.id
-    WHERE NOT d.deleted AND (only_tenant IS NULL OR d.tenant = only_tenant)
+    WHERE NOT d.deleted AND vector_internal.in_scope(d.tenant, only_tenant)
       AND (d.kind = 'endpoint' OR a.attempts > 0 OR q.pending > 0);
 END;
 CALL vector_setup.allow('any reader', 'health');
@@ -62,7 +62,7 @@ CREATE FUNCTION vector_internal.vector_health(since timestamptz DEFAULT now() - 
     SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     window_end constant timestamptz := vector_internal.check_window(since, until);
-    ids constant uuid[] := vector_internal.destinations_of(vector_internal.check_tenant(tenant));
+    ids constant uuid[] := vector_internal.destinations_of(tenant);
 BEGIN
     RETURN QUERY
     SELECT * FROM vector_internal.health(since, window_end, tenant, ids) h
@@ -79,7 +79,7 @@ CREATE FUNCTION vector_internal.vector_health_totals(
     SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     window_end constant timestamptz := vector_internal.check_window(since, until);
-    ids constant uuid[] := vector_internal.destinations_of(vector_internal.check_tenant(tenant));
+    ids constant uuid[] := vector_internal.destinations_of(tenant);
 BEGIN
     SELECT a.attempts, vector_internal.success_rate(a.attempts, a.failed),
            vector_internal.milliseconds(a.percentiles[1]), vector_internal.milliseconds(a.percentiles[2])
@@ -88,7 +88,7 @@ BEGIN
                  percentile_cont('{0.5,0.95}'::float8[]) WITHIN GROUP (ORDER BY h.duration_us::float8) AS percentiles
           FROM vector_internal.scoped_history h
           WHERE h.attempted AND h.logged_at >= since AND h.logged_at < window_end
-            AND (vector_health_totals.tenant IS NULL OR h.tenant = vector_health_totals.tenant)) a;
+            AND vector_internal.in_scope(h.tenant, vector_health_totals.tenant)) a;
 
     SELECT count(*) INTO pending_deliveries FROM vector_internal.scoped_queue q
     WHERE ids IS NULL OR q.endpoint_id = ANY (ids);
@@ -102,7 +102,7 @@ BEGIN
     SELECT coalesce(jsonb_agg(e ORDER BY e.count DESC, e.error), '[]') INTO top_errors
     FROM (SELECT h.cause AS error, count(*) FROM vector_internal.scoped_history h
           WHERE h.attempted AND NOT h.success AND h.logged_at >= since AND h.logged_at < window_end
-            AND (vector_health_totals.tenant IS NULL OR h.tenant = vector_health_totals.tenant)
+            AND vector_internal.in_scope(h.tenant, vector_health_totals.tenant)
           GROUP BY h.cause ORDER BY count(*) DESC, h.cause LIMIT 10) e;
 END $$;
 CALL vector_setup.expose('vector_health_totals', 'any reader',

@@ -95,9 +95,7 @@ DECLARE
     sender vector_internal.sources;
 BEGIN
     SELECT * INTO request FROM vector_internal.inbox i
-    WHERE i.id = vector_inbox_retry.id
-      AND (vector_internal.check_tenant(vector_inbox_retry.tenant) IS NULL OR i.tenant = vector_inbox_retry.tenant)
-    FOR UPDATE;
+    WHERE i.id = vector_inbox_retry.id AND vector_internal.in_scope(i.tenant, vector_inbox_retry.tenant) FOR UPDATE;
     sender := vector_internal.source_of(request);
     IF request.id IS NULL THEN
         PERFORM vector_internal.refuse_missing('received webhook', id::text, 'vector_inbox');

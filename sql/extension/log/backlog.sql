@@ -42,8 +42,8 @@ DECLARE
 BEGIN
     IF endpoint_id IS NOT NULL THEN
         PERFORM vector_internal.check_destination(endpoint_id, tenant);
-    ELSIF vector_internal.check_tenant(tenant) IS NULL THEN
-        PERFORM vector_internal.refuse('tenant and endpoint_id are both null',
+    ELSIF tenant IS NULL THEN
+        PERFORM vector_internal.refuse('tenant and endpoint_id are both left out',
                                        'Name the one whose deliveries to cancel.', 'null_value_not_allowed');
     ELSIF vector_internal.within_reach(vector_internal.kind('publish')) THEN
         targets := vector_internal.destinations_of(tenant);

@@ -59,12 +59,12 @@ CREATE FUNCTION vector_internal.vector_expunge(message_id uuid, tenant text DEFA
 DECLARE
     message vector_internal.messages;
 BEGIN
-    PERFORM vector_internal.check_tenant(tenant), vector_internal.require_read_committed('vector_expunge');
+    PERFORM vector_internal.require_read_committed('vector_expunge');
 
     -- Whatever queues an old message again holds a share of this lock, so its delivery is cancelled below.
     SELECT * INTO message FROM vector_internal.messages m WHERE m.id = message_id FOR UPDATE;
     IF NOT FOUND OR message.kind = vector_internal.kind('alert')
-       OR message.tenant IS DISTINCT FROM coalesce(tenant, message.tenant) THEN
+       OR NOT vector_internal.in_scope(message.tenant, tenant) THEN
         PERFORM vector_internal.refuse_missing('message', message_id::text, 'vector_messages');
     ELSIF message.kind = vector_internal.kind('call') THEN
         PERFORM vector_internal.refuse(

@@ -12,7 +12,8 @@ CREATE FUNCTION vector_internal.log_candidates(tenant text, status text) RETURNS
         -- With "= $4" the planner would see the same order in history_message.
         WHEN status IN ('failed', 'cancelled') THEN
             'SELECT DISTINCT status AS rank, message_id AS id FROM vector_internal.history
-             WHERE status = ANY (ARRAY[$4]) AND ($1 IS NULL OR tenant = $1) AND message_id >= $2 AND message_id < $3'
+             WHERE status = ANY (ARRAY[$4]) AND vector_internal.in_scope(tenant, $1)
+               AND message_id >= $2 AND message_id < $3'
         WHEN status = 'pending' AND tenant IS NULL THEN
             'SELECT DISTINCT message_id AS rank, message_id AS id FROM vector_internal.queue
              WHERE message_id >= $2 AND message_id < $3'
@@ -21,7 +22,7 @@ CREATE FUNCTION vector_internal.log_candidates(tenant text, status text) RETURNS
              FROM unnest(vector_internal.destinations_of($1)) e (id),
                   LATERAL (SELECT message_id FROM vector_internal.queue WHERE endpoint_id = e.id OFFSET 0) q
              WHERE q.message_id >= $2 AND q.message_id < $3'
-        WHEN tenant IS NULL THEN
+        WHEN nullif(tenant, '') IS NULL THEN
             'SELECT id AS rank, id FROM vector_internal.messages WHERE id >= $2 AND id < $3'
         ELSE
             'SELECT created_at AS rank, id FROM vector_internal.messages
@@ -49,7 +50,7 @@ BEGIN ATOMIC
 END;
 
 CREATE FUNCTION vector_internal.vector_log(
-    tenant text, before uuid DEFAULT NULL, max_rows int DEFAULT 50, since timestamptz DEFAULT NULL,
+    tenant text DEFAULT NULL, before uuid DEFAULT NULL, max_rows int DEFAULT 50, since timestamptz DEFAULT NULL,
     until timestamptz DEFAULT NULL, event_type text DEFAULT NULL, status text DEFAULT NULL,
     endpoint_id uuid DEFAULT NULL, search text DEFAULT NULL)
     RETURNS SETOF vector_internal.log_row
@@ -61,8 +62,7 @@ DECLARE
     end_id constant uuid := least(before, vector_internal.id_floor(coalesce(until, 'infinity')));
     subscription constant text := vector_internal.clean_event_type(event_type, allow_wildcard => true);
 BEGIN
-    PERFORM vector_internal.check_tenant(tenant),
-            vector_internal.check_window(coalesce(since, '-infinity'), coalesce(until, 'infinity'));
+    PERFORM vector_internal.check_window(coalesce(since, '-infinity'), coalesce(until, 'infinity'));
     max_rows := vector_internal.check_range('max_rows', coalesce(max_rows, 50), 1, 10000);
     search := vector_internal.check_text('search', nullif(vector_internal.trim_pasted(search), ''), 1000);
     IF status IS NOT NULL THEN
@@ -74,7 +74,7 @@ BEGIN
                vector_internal.one_line(left(m.payload::text, 1000), 200)
         FROM (%s ORDER BY rank DESC, id DESC OFFSET 0) candidate,
              LATERAL (SELECT m.id, m.created_at, m.event_type, m.payload FROM vector_internal.messages m
-                      WHERE m.id = candidate.id AND ($1 IS NULL OR m.tenant IS NOT DISTINCT FROM $1)
+                      WHERE m.id = candidate.id AND vector_internal.in_scope(m.tenant, $1) IS TRUE
                         AND m.kind <> vector_internal.kind('alert') AND vector_internal.within_reach(m.kind)
                         AND ($5 IS NULL OR vector_internal.type_matches(ARRAY[$5], m.event_type))
                         AND ($7 IS NULL OR m.id = vector_internal.as_id($7)

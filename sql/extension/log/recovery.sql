@@ -15,7 +15,7 @@ DECLARE
     sendable uuid[];
     disabled_endpoint uuid;
 BEGIN
-    PERFORM vector_internal.check_tenant(tenant), vector_internal.require('dry_run', dry_run),
+    PERFORM vector_internal.require('dry_run', dry_run),
             vector_internal.check_range('the number of statuses', coalesce(cardinality(statuses), 0), 1, 100);
     statuses := ARRAY(SELECT vector_internal.clean_choice('status', s, '{failed,cancelled,succeeded}')
                       FROM unnest(statuses) s);
@@ -30,16 +30,16 @@ BEGIN
         SELECT h.delivery_id, h.endpoint_id, e.enabled
         FROM vector_internal.history h LEFT JOIN vector_internal.endpoints e ON e.id = h.endpoint_id
         WHERE h.status = ANY (statuses)
-          AND CASE WHEN vector_recover.tenant IS NULL THEN h.delivery_id >= first_id AND h.delivery_id < end_id
-                   ELSE h.tenant = vector_recover.tenant AND (h.delivery_id >= first_id) IS TRUE
-                        AND (h.delivery_id < end_id) IS TRUE END
+          AND vector_internal.in_scope(h.tenant, vector_recover.tenant)
+          AND CASE WHEN vector_recover.tenant <> '' THEN (h.delivery_id >= first_id AND h.delivery_id < end_id) IS TRUE
+                   ELSE h.delivery_id >= first_id AND h.delivery_id < end_id END
           AND h.kind NOT IN (vector_internal.kind('alert'), vector_internal.kind('test')) AND e.deleted_at IS NULL
           AND vector_internal.within_reach(h.kind)
           AND (vector_recover.endpoint_id IS NULL OR h.endpoint_id = vector_recover.endpoint_id)
           AND (subscription IS NULL OR
                (SELECT vector_internal.type_matches(ARRAY[subscription], m.event_type)
                 FROM vector_internal.messages m WHERE m.id = h.message_id))
-        ORDER BY CASE WHEN vector_recover.tenant IS NOT NULL THEN vector_internal.id_time(h.delivery_id) END,
+        ORDER BY CASE WHEN vector_recover.tenant <> '' THEN vector_internal.id_time(h.delivery_id) END,
                  h.delivery_id
         LIMIT row_limit + 1
     ), kept AS (
@@ -98,9 +98,8 @@ CREATE VIEW vector_internal.deliveries AS
 -- Returns the delivery's endpoint.
 CREATE FUNCTION vector_internal.find_delivery(delivery_id uuid, tenant text) RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
-    wanted_tenant constant text := vector_internal.check_tenant(tenant);
     endpoint_id uuid := (SELECT d.endpoint_id FROM vector_internal.deliveries d
-                         WHERE d.id = delivery_id AND (wanted_tenant IS NULL OR d.tenant = wanted_tenant)
+                         WHERE d.id = delivery_id AND vector_internal.in_scope(d.tenant, find_delivery.tenant)
                            AND (SELECT vector_internal.within_reach(m.kind) FROM vector_internal.messages m
                                 WHERE m.id = d.message_id));
 BEGIN
@@ -175,14 +174,13 @@ CALL vector_setup.expose('vector_cancel', 'manager',
 CREATE FUNCTION vector_internal.vector_resend(message_id uuid, endpoint_id uuid DEFAULT NULL, tenant text DEFAULT NULL)
     RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    wanted_tenant constant text := vector_internal.check_tenant(tenant);
     message vector_internal.messages;
     targets uuid[];
 BEGIN
     -- The lock keeps retention off the message until its new deliveries are visible.
     SELECT * INTO message FROM vector_internal.messages m
     WHERE m.id = message_id AND m.kind <> vector_internal.kind('alert') AND vector_internal.within_reach(m.kind)
-      AND (wanted_tenant IS NULL OR m.tenant = wanted_tenant) FOR KEY SHARE;
+      AND vector_internal.in_scope(m.tenant, vector_resend.tenant) FOR KEY SHARE;
     IF NOT FOUND THEN
         PERFORM vector_internal.refuse_missing('message', message_id::text, 'vector_messages');
     END IF;

@@ -35,12 +35,14 @@ CREATE VIEW vector_internal.scoped_pending WITH (security_barrier) AS
 
 -- Where a tenant's pending deliveries can be: its endpoints and origins, and the origins that have no row yet.
 CREATE FUNCTION vector_internal.destinations_of(tenant text) RETURNS uuid[]
-    LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_sort = on SET jit = off AS $$
+    LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_sort = on SET jit = off
+    SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
-    RETURN ARRAY(SELECT d.id FROM vector_internal.destinations d WHERE d.tenant = destinations_of.tenant
+    RETURN ARRAY(SELECT d.id FROM vector_internal.destinations d
+                 WHERE vector_internal.in_scope(d.tenant, destinations_of.tenant)
                  UNION
                  SELECT q.endpoint_id FROM vector_internal.scoped_queue q
-                 WHERE q.tenant = destinations_of.tenant
+                 WHERE vector_internal.in_scope(q.tenant, destinations_of.tenant)
                    AND q.kind IN (vector_internal.kind('publish'), vector_internal.kind('call'))
                  ORDER BY 1);
 END $$;

@@ -40,10 +40,9 @@ CREATE FUNCTION vector_internal.vector_portal_revoke(tenant text DEFAULT NULL, a
 DECLARE
     revoked bigint;
 BEGIN
-    PERFORM vector_internal.check_tenant(tenant);
     WITH gone AS (
         DELETE FROM vector_internal.portal_tokens t
-        WHERE (vector_portal_revoke.tenant IS NULL OR t.tenant = vector_portal_revoke.tenant)
+        WHERE vector_internal.in_scope(t.tenant, vector_portal_revoke.tenant)
           AND (vector_portal_revoke.actor IS NULL OR t.actor = vector_portal_revoke.actor)
         RETURNING t.expires_at)
     SELECT count(*) INTO revoked FROM gone WHERE expires_at > clock_timestamp();

@@ -76,9 +76,8 @@ CREATE FUNCTION vector_internal.vector_unschedule(name text, tenant text DEFAULT
 #variable_conflict use_variable
 BEGIN
     name := vector_internal.trim_pasted(name);
-    PERFORM vector_internal.check_tenant(tenant);
     IF NOT EXISTS (SELECT FROM vector_internal.schedules s
-                   WHERE s.name = name AND (tenant IS NULL OR s.tenant = tenant)) THEN
+                   WHERE s.name = name AND vector_internal.in_scope(s.tenant, tenant)) THEN
         PERFORM vector_internal.refuse_missing('schedule', name, 'vector_schedules');
     END IF;
     PERFORM vector_internal.audit('schedule.delete', s.tenant, details => jsonb_build_object('name', name))

@@ -43,7 +43,7 @@ BEGIN
     FOR f IN SELECT * FROM pg_proc WHERE proname = name AND pronamespace = 'vector_internal'::regnamespace LOOP
         EXECUTE format('CREATE OR REPLACE %s @extschema@.%I(%s) %s LANGUAGE c AS %L, %L',
                        CASE f.prokind WHEN 'p' THEN 'PROCEDURE' ELSE 'FUNCTION' END, name,
-                       pg_get_function_arguments(f.oid),
+                       vector_setup.public_arguments(f),
                        'RETURNS ' || pg_get_function_result(f.oid)
                            || CASE f.provolatile WHEN 'v' THEN ' VOLATILE' ELSE ' STABLE' END,
                        'MODULE_PATHNAME', 'vector_webhooks_enter');

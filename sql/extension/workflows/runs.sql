@@ -64,9 +64,8 @@ CREATE FUNCTION vector_internal.lock_run(run_id uuid, tenant text, statuses text
 DECLARE
     run_status text;
 BEGIN
-    PERFORM vector_internal.check_tenant(tenant);
     SELECT r.status INTO run_status FROM vector_internal.runs r
-    WHERE r.id = run_id AND r.tenant IS NOT DISTINCT FROM coalesce(lock_run.tenant, r.tenant) FOR UPDATE;
+    WHERE r.id = run_id AND vector_internal.in_scope(r.tenant, lock_run.tenant) FOR UPDATE;
     IF NOT FOUND THEN
         PERFORM vector_internal.refuse_missing('run', run_id::text, 'vector_workflow_runs');
     ELSIF run_status <> ALL (statuses) THEN
@@ -105,11 +104,12 @@ CREATE FUNCTION vector_internal.vector_workflow_retry_all(name text, tenant text
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
     workflow_name constant text := (vector_internal.find_workflow(name)).name;
-    only_tenant constant text := vector_internal.check_tenant(tenant);
+    only_tenant constant text := tenant;
     -- A tenant's are found among its own runs.  The status is disguised to keep the index of all failed runs out.
     candidates constant uuid[] := ARRAY(
         SELECT r.id FROM vector_internal.runs r
-        WHERE only_tenant IS NULL AND r.workflow = workflow_name AND r.status = 'failed'
+        WHERE nullif(only_tenant, '') IS NULL AND r.workflow = workflow_name AND r.status = 'failed'
+          AND vector_internal.in_scope(r.tenant, only_tenant)
         UNION ALL
         SELECT r.id FROM vector_internal.runs r
         WHERE r.tenant = only_tenant AND r.workflow = workflow_name AND r.status || '' = 'failed');
