@@ -13,12 +13,15 @@ ROOT := $(patsubst %/,%,$(dir $(lastword $(MAKEFILE_LIST))))
 sources = $(sort $(patsubst $(ROOT)/%,%,$(wildcard $(addprefix $(ROOT)/,$(1)))))
 
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(ROOT)/vector.control)
-FRAGMENTS := $(wildcard $(addprefix $(ROOT)/sql/,assemble.awk $(foreach part,extension outbox updates,$(part)/*.sql $(part)/*/*.sql)))
+FRAGMENTS := $(wildcard $(addprefix $(ROOT)/sql/,*.awk $(foreach part,extension outbox updates,$(part)/*.sql $(part)/*/*.sql)))
 PORTAL_PAGE := $(sort $(wildcard $(addprefix $(ROOT)/src/portal/*.,html css js)))
 
-# Each earlier release has its install script, to restore its dumps with, and an update to this version.
-RELEASES := $(basename $(notdir $(call sources,sql/releases/*.sql)))
-SQL_SCRIPTS := $(patsubst %,vector--%.sql,$(EXTVERSION) $(RELEASES) $(RELEASES:=--$(EXTVERSION)))
+# Released scripts are frozen: those that install, to restore dumps with, and the updates from one to the next.
+# Only the update from the last release is generated.
+FROZEN := $(basename $(notdir $(call sources,sql/releases/*.sql)))
+LAST_RELEASE := $(basename $(notdir $(call sources,sql/updates/*.sql)))
+UPDATE_SCRIPT := vector--$(LAST_RELEASE)--$(EXTVERSION).sql
+SQL_SCRIPTS := $(patsubst %,vector--%.sql,$(EXTVERSION) $(FROZEN)) $(UPDATE_SCRIPT)
 
 MODULE_big = vector_webhooks
 OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c src/*/*/*.c))
@@ -65,12 +68,14 @@ code = $(ROOT)/sql/extension
 vector--$(EXTVERSION).sql: $(FRAGMENTS) $(PORTAL_PAGE)
 	$(assemble) $(code)/install.sql > $@
 
-vector--%--$(EXTVERSION).sql: $(FRAGMENTS) $(PORTAL_PAGE)
-	$(assemble) $(code)/setup/begin.sql $(code)/setup/update.sql $(ROOT)/sql/updates/$*.sql \
-		replace=1 $(code)/setup/replace.sql > $@
+$(UPDATE_SCRIPT): vector--$(LAST_RELEASE).sql vector--$(EXTVERSION).sql
+	$(assemble) $(addprefix $(code)/setup/,begin.sql update.sql retire.sql) $(ROOT)/sql/updates/$(LAST_RELEASE).sql > $@
+	awk -f $(ROOT)/sql/changed.awk $^ >> $@
+	$(assemble) replace=1 $(code)/setup/replace.sql >> $@
 
-vector--%.sql: $(ROOT)/sql/releases/%.sql
-	cp $< $@
+# A released update asks for this version of the library, which serves all the scripts.
+vector--%.sql: $(ROOT)/sql/releases/%.sql $(ROOT)/vector.control
+	sed 's/@version@/$(EXTVERSION)/' $< > $@
 
 .DELETE_ON_ERROR:
 

@@ -1,29 +1,26 @@
 /*
  * update.c
- *		What the install and update scripts need, and what only an earlier release's SQL calls.
+ *		What the install and update scripts need.
  *
- * Between a restart and ALTER EXTENSION UPDATE this library serves the old
- * declarations.  So no symbol that a release has used is ever removed, or
- * given other arguments.
+ * Between a restart and ALTER EXTENSION UPDATE this library serves the last
+ * release's declarations, so their symbols keep their arguments.
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
-#include "catalog/pg_type.h"
 #include "commands/extension.h"
+#include "commands/view.h"
 #include "executor/spi.h"
-#include "miscadmin.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
-#include "callback/callback.h"
-#include "store/calls.h"
 #include "store/catalog.h"
 
 PG_FUNCTION_INFO_V1(vector_webhooks_run_as_user);
-PG_FUNCTION_INFO_V1(vector_webhooks_stamp);
-PG_FUNCTION_INFO_V1(vector_webhooks_pass_caller);
+PG_FUNCTION_INFO_V1(vector_webhooks_replace_query);
 
 /* Run a statement as if no extension script were running. */
 Datum
@@ -47,32 +44,25 @@ vector_webhooks_run_as_user(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* 0.1.0's name for this_database(). */
+/* Give a view or a materialized view a query with the same columns.  SQL has no statement for the latter. */
 Datum
-vector_webhooks_stamp(PG_FUNCTION_ARGS)
+vector_webhooks_replace_query(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(catalog_this_database());
+	char *source = text_to_cstring(PG_GETARG_TEXT_PP(1));
+	RawStmt *statement = linitial_node(RawStmt, raw_parser(source, RAW_PARSE_DEFAULT));
+
+	LockRelationOid(PG_GETARG_OID(0), AccessExclusiveLock);
+	StoreViewQuery(PG_GETARG_OID(0), parse_analyze_fixedparams(statement, source, NULL, 0, NULL), true);
+	PG_RETURN_VOID();
 }
 
-/* In 0.1.0, vector_<name>(...) calls vector_internal.<name>(caller, ...). */
-Datum
-vector_webhooks_pass_caller(PG_FUNCTION_ARGS)
-{
-	LOCAL_FCINFO(call, FUNC_MAX_ARGS + 1);
-	const char *name = get_func_name(fcinfo->flinfo->fn_oid);
-	Oid types[FUNC_MAX_ARGS + 1] = {JSONBOID};
-	Oid *own_types;
-	int nargs;
-	Oid result_type = get_func_signature(fcinfo->flinfo->fn_oid, &own_types, &nargs);
-	FmgrInfo info;
-	Datum result;
+/* An old install script can be run, to restore a dump, only if every symbol that it names is there. */
+#define RETIRED(symbol)                                                                                                \
+	PG_FUNCTION_INFO_V1(symbol);                                                                                       \
+	Datum symbol(PG_FUNCTION_ARGS)                                                                                     \
+	{                                                                                                                  \
+		catalog_report_mismatch(get_func_name(fcinfo->flinfo->fn_oid));                                                \
+	}
 
-	memcpy(&types[1], own_types, nargs * sizeof(Oid));
-	fmgr_info(calls_find(name + Min(strlen(name), strlen("vector_")), types, nargs + 1, result_type, false), &info);
-	InitFunctionCallInfoData(*call, &info, nargs + 1, PG_GET_COLLATION(), NULL, NULL);
-	call->args[0] = ARG(callback_describe_caller(GetUserId(), namespace_search_path));
-	memcpy(&call->args[1], fcinfo->args, nargs * sizeof(NullableDatum));
-	result = FunctionCallInvoke(call);
-	fcinfo->isnull = call->isnull;
-	return result;
-}
+RETIRED(vector_webhooks_stamp)
+RETIRED(vector_webhooks_pass_caller)

@@ -13,8 +13,9 @@ CREATE SCHEMA vector_setup;
 
 CREATE UNLOGGED TABLE vector_setup.registrations (position int GENERATED ALWAYS AS IDENTITY, topic text, name text);
 
--- Levels that a delta found in an older release's grants.
-CREATE UNLOGGED TABLE vector_setup.found_levels (role name, level text);
+-- Runs a statement whose effects are not the extension's own.
+CREATE FUNCTION vector_setup.run_as_user(statement text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_run_as_user';
 
 -- What was there before this script, and so keeps its privileges.
 CREATE UNLOGGED TABLE vector_setup.old_objects AS

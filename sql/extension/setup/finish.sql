@@ -22,10 +22,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- Privileges that a script gives count as the extension's own, which pg_dump leaves out.  A level's must be dumped.
-CREATE FUNCTION vector_setup.run_as_user(statement text) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_run_as_user';
-
+-- Privileges that a script gives count as the extension's own, which pg_dump leaves out.  A level's must be dumped,
+-- so they are given as a user would.
 DO $$
 DECLARE
     statement text;
@@ -59,7 +57,7 @@ BEGIN
     END LOOP;
 
     PERFORM vector_setup.run_as_user(format('SELECT vector_internal.grant_level(%L, %L)', role, level))
-    FROM (TABLE vector_internal.held_levels UNION TABLE vector_setup.found_levels) levels;
+    FROM vector_internal.held_levels;
 END $$;
 
 -- No CASCADE, which would silently take a user's object that was built on something retired.

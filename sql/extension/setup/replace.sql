@@ -11,4 +11,5 @@ BEGIN
 END $$;
 
 \ir ../code.sql
+CALL vector_setup.rebind_dependents();
 \ir finish.sql

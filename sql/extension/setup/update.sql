@@ -51,17 +51,6 @@ BEGIN
     PERFORM set_config('lock_timeout', old_timeout, true);
 END $$;
 
--- Moves private functions out of the way, to be dropped at the end: those that are gone, and those
--- whose arguments or result changed.  All others are replaced in place, so a call under way finds them.
-CREATE PROCEDURE vector_setup.retire(VARIADIC names text[]) LANGUAGE plpgsql AS $$
-DECLARE
-    name text;
-BEGIN
-    FOREACH name IN ARRAY names LOOP
-        EXECUTE format('ALTER ROUTINE vector_internal.%I SET SCHEMA vector_setup', name);
-    END LOOP;
-END $$;
-
 -- Builds an index on a large table, unless CREATE INDEX CONCURRENTLY has done so beforehand.
 -- definition is what follows ON in pg_get_indexdef().
 CREATE PROCEDURE vector_setup.need_index(name text, definition text) LANGUAGE plpgsql AS $$

@@ -1,1 +1,0 @@
-\ir ../../extension/inbox/tables.sql

@@ -1,1 +1,0 @@
-\ir ../../extension/portal/tables.sql

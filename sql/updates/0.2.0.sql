@@ -1,0 +1,3 @@
+-- From 0.2.0 to the present version: how the tables and their rows change.
+-- make puts this between setup/update.sql and the current code, so the functions are still those of 0.2.0.
+
