@@ -275,6 +275,19 @@ store_find_again(Store *store, IndexId index, const pg_uuid_t *id, ItemPointer p
 }
 
 Row *
+store_row_of(Store *store, TableId table, Datum record)
+{
+	TupleDesc shape = RelationGetDescr(open_table(store, table, AccessShareLock)->relation);
+	HeapTupleHeader value = DatumGetHeapTupleHeader(record);
+	Row *row = ExecAllocTableSlot(&store->rows, shape, &TTSOpsVirtual);
+
+	if (HeapTupleHeaderGetTypeId(value) != shape->tdtypeid)
+		catalog_report_mismatch(format_type_be(HeapTupleHeaderGetTypeId(value)));
+	ExecStoreHeapTupleDatum(PointerGetDatum(value), row);
+	return row;
+}
+
+Row *
 store_new_row(Store *store, TableId table)
 {
 	Row *row = open_for_writing(store, table)->writer->scratch;

@@ -49,6 +49,9 @@ extern Row *store_find(Store *store, IndexId index, const pg_uuid_t *id);
 /* The same for a row that was at that place in an earlier transaction.  If it still is, no index is read. */
 extern Row *store_find_again(Store *store, IndexId index, const pg_uuid_t *id, ItemPointer place);
 
+/* A value of the table's row type, which need not be stored, as a row to read. */
+extern Row *store_row_of(Store *store, TableId table, Datum record);
+
 /* A row to fill in and write: empty, or a copy of another.  Columns left out get their defaults.  Valid until the next
  * for that table. */
 extern Row *store_new_row(Store *store, TableId table);

@@ -8,6 +8,11 @@ CREATE FUNCTION vector_internal.clean_template(template jsonb, roots text) RETUR
 CREATE FUNCTION vector_internal.render_template(template json, document json) RETURNS json
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_render_template';
 
+-- The body that an endpoint would get for a message, in UTF-8.  Neither row need be stored: the endpoint needs a
+-- format, and the message an id, a time, a type and a payload.
+CREATE FUNCTION vector_internal.request_body(e vector_internal.endpoints, m vector_internal.messages) RETURNS bytea
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_request_body';
+
 -- For events that were raised before the URL was known to be a chat's.  events_tenant leaves out those without a
 -- tenant, so they are found by id, from the endpoint's creation on.
 CREATE FUNCTION vector_internal.hide_path_in_events(e vector_internal.endpoints) RETURNS void

@@ -6,8 +6,8 @@
 
 #include "utils/memutils.h"
 
+#include "format/draft.h"
 #include "worker/delivery/credentials.h"
-#include "worker/delivery/draft.h"
 #include "worker/http/oauth2.h"
 
 struct Credentials

@@ -5,7 +5,8 @@
 #ifndef VECTOR_OUTAGE_H
 #define VECTOR_OUTAGE_H
 
-#include "worker/delivery/history.h"
+#include "queue/history.h"
+#include "worker/delivery/attempt.h"
 
 /* Bring the lane up to date with its endpoint's row. */
 extern void outage_load(Store *store, Lane *lane, const Row *endpoint);

@@ -7,9 +7,10 @@
  */
 #include "postgres.h"
 
+#include "queue/history.h"
 #include "store/ids.h"
 #include "worker/delivery/aside.h"
-#include "worker/delivery/history.h"
+#include "worker/delivery/attempt.h"
 #include "worker/delivery/ordering.h"
 #include "worker/delivery/purge.h"
 

@@ -16,12 +16,11 @@
  */
 #include "postgres.h"
 
-#include "common/pg_prng.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "limits/backoff.h"
 #include "limits/outcome.h"
+#include "queue/retry.h"
 #include "store/calls.h"
 #include "worker/delivery/aside.h"
 #include "worker/delivery/ordering.h"
@@ -92,15 +91,10 @@ ending_of(const Attempt *attempt)
 static bool
 schedule_retry(Store *store, const Attempt *attempt, Row *delivery)
 {
-	TimestampTz retry_at =
-		attempt->finished_at +
-		backoff_wait(attempt->planned_wait, pg_prng_double(&pg_global_prng_state), attempt->exchange.retry_after);
-	Row *retry = store_copy_row(store, TABLE_QUEUE, delivery);
+	Row *retry = retry_row(store, delivery, attempt->number, attempt->finished_at, attempt->planned_wait,
+						   attempt->exchange.retry_after);
+	TimestampTz retry_at = row_time(retry, QUEUE_DUE_AT);
 
-	row_set(retry, QUEUE_DUE_AT, TimestampTzGetDatum(retry_at));
-	row_set(retry, QUEUE_SCHEDULED_AT, TimestampTzGetDatum(attempt->finished_at));
-	row_set(retry, QUEUE_ATTEMPTS, Int32GetDatum(attempt->number));
-	row_set(retry, QUEUE_RETRIES_USED, Int32GetDatum(row_int(delivery, QUEUE_RETRIES_USED) + 1));
 	if (!store_update(store, TABLE_QUEUE, delivery, retry))
 		return false;
 
@@ -126,12 +120,26 @@ static void
 log_attempt(Store *store, Attempt *attempt, NullableDatum tenant, Ending ending)
 {
 	Lane *lane = attempt->lane;
-	int status = attempt->exchange.status;
+	const HttpExchange *exchange = &attempt->exchange;
+	int status = exchange->status;
+	const Result result = {.delivery_id = &attempt->delivery_id,
+						   .message_id = &attempt->message_id,
+						   .endpoint_id = &lane->id,
+						   .tenant = tenant,
+						   .kind = attempt->kind,
+						   .number = attempt->number,
+						   .started_at = attempt->started_at,
+						   .duration = attempt->duration,
+						   .success = outcome_is_success(status),
+						   .status = status,
+						   .cause = exchange->cause,
+						   .error = exchange->error,
+						   .response = {exchange->response, exchange->response_length}};
 
 	if (attempt->circuit_event != NULL)
 		CALL_SQL(report_circuit, ARG_UUID(&lane->id), ARG_TEXT(attempt->circuit_event),
-				 ARG_TEXT(outcome_is_unavailable(status) ? attempt->exchange.error : NULL));
-	history_add_attempt(store, attempt, tenant, ending);
+				 ARG_TEXT(outcome_is_unavailable(status) ? exchange->error : NULL));
+	history_add_attempt(store, &result, ending);
 
 	lane->alerted |= attempt->circuit_event != NULL || ending == ENDING_FAILED;
 	if (outcome_is_success(status) && attempt->circuit_is_closed)

@@ -1,69 +1,39 @@
 /*
  * request.c
- *		Building the signed request for a delivery.
- *
- * A message from vector_publish carries its own URL, headers and secret.  Any
- * other takes them from its endpoint, as they are at the time of the attempt.
+ *		A delivery's request, as libcurl takes it.
  */
 #include "postgres.h"
 
-#include "utils/array.h"
-#include "utils/jsonb.h"
+#include "utils/memutils.h"
 
+#include "queue/compose.h"
+#include "queue/retry.h"
 #include "settings.h"
-#include "worker/delivery/body.h"
 #include "worker/delivery/request.h"
-#include "worker/delivery/signing.h"
 #include "worker/tracing/span.h"
 
-static void
-add_custom_headers(Draft *draft, Datum headers)
+/* Returns one lasting chunk, which holds all that the request then points to. */
+static void *
+keep(const Draft *draft, Span url, Span method, HttpRequest *request)
 {
-	JsonbIterator *iterator = JsonbIteratorInit(&DatumGetJsonbP(headers)->root);
-	JsonbIteratorToken token;
-	JsonbValue item;
-	const char *name = NULL;
+	struct curl_slist *headers =
+		MemoryContextAlloc(TopMemoryContext, draft->header_count * sizeof(struct curl_slist) + draft->text.len +
+												 url.length + method.length + 2);
+	char *text = memcpy(headers + draft->header_count, draft->text.data, draft->text.len);
+	char *next = text + draft->body_end + 1;
 
-	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
-	{
-		if (token == WJB_KEY)
-			name = pnstrdup(item.val.string.val, item.val.string.len);
-		else if (token == WJB_VALUE && item.type == jbvString)
-			draft_add_header(draft, name, draft_open((Span){item.val.string.val, item.val.string.len}));
-	}
-}
+	if (draft->has_body)
+		request->body = (Span){text + draft->body_start, draft->body_end - draft->body_start};
+	for (int i = 0; i < draft->header_count; i++, next += strlen(next) + 1)
+		headers[i] = (struct curl_slist){next, i + 1 < draft->header_count ? &headers[i + 1] : NULL};
+	request->headers = headers;
 
-static void
-add_format_headers(Draft *draft, const Row *endpoint, const Row *message)
-{
-	if (!row_is_null(endpoint, ENDPOINT_USER_AGENT))
-		draft_add_header(draft, "User-Agent", row_text(endpoint, ENDPOINT_USER_AGENT));
-	if (!row_is_null(endpoint, ENDPOINT_TYPE_HEADER))
-		draft_add_header(draft, value_cstring(row_datum(endpoint, ENDPOINT_TYPE_HEADER)),
-						 row_text(message, MESSAGE_EVENT_TYPE));
-}
-
-static int64
-planned_wait(const Row *endpoint, const Row *message, char kind, int earlier_failures)
-{
-	ArrayIterator iterator;
-	Datum wait;
-	bool is_null;
-
-	if (kind == KIND_TEST)
-		return NO_RETRY;
-	if (!row_is_null(message, MESSAGE_RETRIES))
-		return backoff_exponential(row_int(message, MESSAGE_RETRIES), earlier_failures);
-	if (row_is_null(endpoint, ENDPOINT_RETRY_SCHEDULE))
-		return backoff_scheduled(settings.retry_schedule, earlier_failures);
-
-	iterator = array_create_iterator(DatumGetArrayTypeP(row_datum(endpoint, ENDPOINT_RETRY_SCHEDULE)), 0, NULL);
-	for (int i = 0; array_iterate(iterator, &wait, &is_null); i++)
-	{
-		if (i == earlier_failures && !is_null)
-			return value_microseconds(DatumGetIntervalP(wait));
-	}
-	return NO_RETRY;
+	text_copy(url, next, url.length + 1);
+	request->url = next;
+	next += url.length + 1;
+	text_copy(method, next, method.length + 1);
+	request->method = method.length > 0 ? next : NULL;
+	return headers;
 }
 
 static long
@@ -79,31 +49,17 @@ request_build(Attempt *attempt, const Row *endpoint, const Row *message, int ear
 {
 	HttpRequest *request = &attempt->exchange.request;
 	bool one_off = !row_is_null(message, MESSAGE_URL);
-	NullableDatum headers = one_off ? row_nullable(message, MESSAGE_HEADERS) : row_nullable(endpoint, ENDPOINT_HEADERS);
-	Span method = row_text(message, MESSAGE_METHOD);
 	Span url = draft_open(one_off ? row_text(message, MESSAGE_URL) : row_text(endpoint, ENDPOINT_URL));
-	Span content_type = {0};
 	Draft draft;
 
-	draft_begin(&draft, &attempt->message_id, now);
-	if (!row_is_null(message, MESSAGE_PAYLOAD) && !text_equals(method, span_of("GET")))
-		content_type = body_write(&draft, endpoint, message);
-	draft_aim(&draft, url, method);
-
-	if (draft.has_body)
-		draft_add_header(&draft, "Content-Type", content_type);
-	signing_add_headers(&draft, endpoint,
-						one_off ? row_text(message, MESSAGE_SECRET) : row_text(endpoint, ENDPOINT_SECRET), now);
-	add_format_headers(&draft, endpoint, message);
-	if (!headers.isnull)
-		add_custom_headers(&draft, headers.value);
+	compose_request(&draft, endpoint, message, now);
 	attempt->credentials = credentials_load(endpoint, request);
 	attempt->span = span_begin(&draft, endpoint, message, url, attempt->number);
-	attempt->request_memory = draft_finish(&draft, request);
+	attempt->request_memory = keep(&draft, url, row_text(message, MESSAGE_METHOD), request);
 
 	request->timeout_ms = timeout_ms(endpoint);
 
 	/* A workflow needs its whole answer.  The byte beyond the limit shows that it did not fit. */
 	request->response_limit = attempt->kind == KIND_CALL ? settings.max_payload_size + 1 : settings.max_response_size;
-	attempt->planned_wait = planned_wait(endpoint, message, attempt->kind, earlier_failures);
+	attempt->planned_wait = retry_planned_wait(endpoint, message, attempt->kind, earlier_failures);
 }

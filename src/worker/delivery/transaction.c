@@ -12,6 +12,7 @@
 
 #include "utils/guc.h"
 
+#include "queue/history.h"
 #include "store/store.h"
 #include "worker/delivery/aside.h"
 #include "worker/delivery/notices.h"
@@ -31,6 +32,7 @@ static void
 set_careful_until(Instant until)
 {
 	careful_until = until;
+	history_write_singly(until != 0);
 	SetConfigOption("lock_timeout", until != 0 ? CAREFUL_LOCK_TIMEOUT : LOCK_TIMEOUT, PGC_SUSET, PGC_S_SESSION);
 }
 

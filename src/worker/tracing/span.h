@@ -5,8 +5,9 @@
 #ifndef VECTOR_SPAN_H
 #define VECTOR_SPAN_H
 
+#include "format/draft.h"
 #include "store/store.h"
-#include "worker/delivery/draft.h"
+#include "worker/http/http.h"
 
 /*
  * Add the traceparent header, if the message has one.  If the attempt is to be

@@ -5,12 +5,16 @@
 #include "postgres.h"
 
 #include "utils/datetime.h"
+#include "utils/snapmgr.h"
 
+#include "args/input.h"
+#include "format/body.h"
 #include "format/format.h"
 #include "format/templates.h"
-#include "worker/delivery/body.h"
 
 #define TIME_TEXT_SIZE 40
+
+PG_FUNCTION_INFO_V1(vector_webhooks_request_body);
 
 static Span
 format_time(TimestampTz time, char text[TIME_TEXT_SIZE])
@@ -47,4 +51,20 @@ body_write(Draft *draft, const Row *endpoint, const Row *message)
 	draft->has_body = true;
 	return row_is_null(endpoint, ENDPOINT_CONTENT_TYPE) ? span_of(format->content_type) :
 														  row_text(endpoint, ENDPOINT_CONTENT_TYPE);
+}
+
+Datum
+vector_webhooks_request_body(PG_FUNCTION_ARGS)
+{
+	Store *store = store_open(GetActiveSnapshot());
+	const Row *endpoint = store_row_of(store, TABLE_ENDPOINTS, PG_GETARG_DATUM(0));
+	const Row *message = store_row_of(store, TABLE_MESSAGES, PG_GETARG_DATUM(1));
+	Draft draft;
+
+	input_require("a message's id", row_is_null(message, MESSAGE_ID));
+	input_require("a message's payload", row_is_null(message, MESSAGE_PAYLOAD));
+	draft_begin(&draft, row_uuid(message, MESSAGE_ID), GetCurrentTimestamp());
+	body_write(&draft, endpoint, message);
+	store_close(store);
+	PG_RETURN_DATUM(value_of_text((Span){draft.text.data + draft.body_start, draft.text.len - draft.body_start}));
 }

@@ -5,10 +5,9 @@
 #include "postgres.h"
 
 #include "limits/outcome.h"
+#include "queue/history.h"
 #include "shmem/wakeup.h"
 #include "store/calls.h"
-#include "worker/delivery/history.h"
-#include "worker/delivery/transaction.h"
 
 static const struct
 {
@@ -20,13 +19,21 @@ static const struct
 	[ENDING_CANCELLED] = {"cancelled", COUNT_DELIVERIES_CANCELLED},
 };
 
+static bool write_singly;
+
+void
+history_write_singly(bool singly)
+{
+	write_singly = singly;
+}
+
 static void
 write_row(Store *store, Row *row, Ending ending, const char *reason)
 {
 	char kind = DatumGetChar(row_datum(row, HISTORY_KIND));
 
 	row_set_nullable(row, HISTORY_STATUS, ARG_TEXT(endings[ending].status));
-	if (transactions_are_careful())
+	if (write_singly)
 		store_insert(store, TABLE_HISTORY, row);
 	else
 		store_append(store, TABLE_HISTORY, row);
@@ -43,31 +50,30 @@ write_row(Store *store, Row *row, Ending ending, const char *reason)
 }
 
 void
-history_add_attempt(Store *store, const Attempt *attempt, NullableDatum tenant, Ending ending)
+history_add_attempt(Store *store, const Result *result, Ending ending)
 {
-	const HttpExchange *exchange = &attempt->exchange;
 	Row *row = store_new_row(store, TABLE_HISTORY);
 
-	row_set(row, HISTORY_DELIVERY_ID, PointerGetDatum(&attempt->delivery_id));
-	row_set(row, HISTORY_MESSAGE_ID, PointerGetDatum(&attempt->message_id));
-	row_set(row, HISTORY_ENDPOINT_ID, PointerGetDatum(&attempt->lane->id));
-	row_set(row, HISTORY_LOGGED_AT, TimestampTzGetDatum(attempt->started_at));
-	row_set(row, HISTORY_ATTEMPTS, Int32GetDatum(attempt->number));
-	row_set(row, HISTORY_DURATION_US, Int32GetDatum((int32) Min(attempt->duration, PG_INT32_MAX)));
+	row_set(row, HISTORY_DELIVERY_ID, PointerGetDatum(result->delivery_id));
+	row_set(row, HISTORY_MESSAGE_ID, PointerGetDatum(result->message_id));
+	row_set(row, HISTORY_ENDPOINT_ID, PointerGetDatum(result->endpoint_id));
+	row_set(row, HISTORY_LOGGED_AT, TimestampTzGetDatum(result->started_at));
+	row_set(row, HISTORY_ATTEMPTS, Int32GetDatum(result->number));
+	row_set(row, HISTORY_DURATION_US, Int32GetDatum((int32) Min(result->duration, PG_INT32_MAX)));
 	row_set(row, HISTORY_ATTEMPTED, BoolGetDatum(true));
-	row_set(row, HISTORY_SUCCESS, BoolGetDatum(outcome_is_success(exchange->status)));
-	row_set(row, HISTORY_KIND, CharGetDatum(attempt->kind));
-	row_set_nullable(row, HISTORY_TENANT, tenant);
-	if (exchange->status != NO_ANSWER)
-		row_set(row, HISTORY_STATUS_CODE, Int16GetDatum((int16) exchange->status));
-	if (!outcome_is_success(exchange->status))
+	row_set(row, HISTORY_SUCCESS, BoolGetDatum(result->success));
+	row_set(row, HISTORY_KIND, CharGetDatum(result->kind));
+	row_set_nullable(row, HISTORY_TENANT, result->tenant);
+	if (result->status != NO_ANSWER)
+		row_set(row, HISTORY_STATUS_CODE, Int16GetDatum((int16) result->status));
+	if (!result->success)
 	{
-		row_set(row, HISTORY_CAUSE, CStringGetTextDatum(exchange->cause));
-		row_set(row, HISTORY_ERROR, CStringGetTextDatum(exchange->error));
+		row_set(row, HISTORY_CAUSE, CStringGetTextDatum(result->cause));
+		row_set(row, HISTORY_ERROR, CStringGetTextDatum(result->error));
 	}
-	if (exchange->response != NULL)
-		row_set(row, HISTORY_RESPONSE_BODY, value_of_text((Span){exchange->response, exchange->response_length}));
-	write_row(store, row, ending, outcome_is_gone(exchange->status) ? "the endpoint is gone" : "no attempts left");
+	if (result->response.start != NULL)
+		row_set(row, HISTORY_RESPONSE_BODY, value_of_text(result->response));
+	write_row(store, row, ending, outcome_is_gone(result->status) ? "the endpoint is gone" : "no attempts left");
 }
 
 void

@@ -7,12 +7,12 @@
 
 #include "utils/builtins.h"
 
+#include "base/text.h"
 #include "store/ids.h"
-#include "worker/http/http.h"
 
 /*
  * One buffer holds the signed content, "<id>.<timestamp>.<body>", and then the
- * URL, the method and each header line, each ended by a NUL.
+ * header lines, each ended by a NUL.  As libcurl wants it, an empty header is "Name;".
  */
 typedef struct Draft
 {
@@ -27,13 +27,10 @@ typedef struct Draft
 
 /* The steps, in their order.  A body is appended to the text between the first two. */
 extern void draft_begin(Draft *draft, const pg_uuid_t *message_id, TimestampTz now);
-extern void draft_aim(Draft *draft, Span url, Span method);
+extern void draft_end_body(Draft *draft);
 extern void draft_add_header(Draft *draft, const char *name, Span value);
 
 extern bool draft_has_header(const Draft *draft, const char *name);
-
-/* Returns one lasting chunk, which holds all that the request then points to. */
-extern void *draft_finish(const Draft *draft, HttpRequest *request);
 
 /* Stored text as it goes on the wire. */
 extern Span draft_utf8(Span text);

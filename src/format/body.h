@@ -5,8 +5,8 @@
 #ifndef VECTOR_BODY_H
 #define VECTOR_BODY_H
 
+#include "format/draft.h"
 #include "store/store.h"
-#include "worker/delivery/draft.h"
 
 /* Returns its content type. */
 extern Span body_write(Draft *draft, const Row *endpoint, const Row *message);

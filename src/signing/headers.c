@@ -1,11 +1,11 @@
 /*
- * signing.c
+ * headers.c
  *		The headers that sign a request.
  */
 #include "postgres.h"
 
+#include "signing/headers.h"
 #include "signing/scheme_load.h"
-#include "worker/delivery/signing.h"
 
 #define PREFIXED_NAME_SIZE 64
 
