@@ -34,6 +34,7 @@
 
 \ir delivery/queue.sql
 \ir delivery/pending.sql
+\ir delivery/missed.sql
 \ir delivery/worker.sql
 \ir delivery/recovered.sql
 \ir delivery/events.sql

@@ -51,7 +51,14 @@ CREATE TABLE vector_internal.endpoints (
     tls_key text,
     tls_expires_at timestamptz,
     tls_ca text,
-    tls_ca_expires_at timestamptz
+    tls_ca_expires_at timestamptz,
+    previous_secret_ends timestamptz[],         -- see endpoints/secret.sql
+    paused_by text,                             -- provider or customer
+    pause_reason text,
+    disabled_by text,                           -- the same; NULL: a worker, for disabled_reason
+    disable_note text,
+    asked_at timestamptz,                       -- when someone last said that the server is fixed
+    catch_up_at timestamptz                     -- when the catching up that is under way was asked for
 );
 CREATE INDEX endpoints_tenant ON vector_internal.endpoints (tenant) WHERE kind = 'endpoint' AND deleted_at IS NULL;
 CREATE INDEX endpoints_owner ON vector_internal.endpoints (tenant) WHERE tenant IS NOT NULL;
@@ -61,7 +68,8 @@ CREATE TABLE vector_internal.outages (
     endpoint_id uuid PRIMARY KEY,
     generation int NOT NULL,
     failure_streak int NOT NULL,
-    unavailable_since timestamptz
+    unavailable_since timestamptz,
+    failing_since timestamptz                   -- the first failure since the last success, in any generation
 );
 
 CREATE TABLE vector_internal.messages (
@@ -82,7 +90,9 @@ CREATE TABLE vector_internal.messages (
     retries int,
     shown_url text,                             -- url without its credentials
     traceparent text,                           -- W3C trace context, version 00
-    aimed boolean                               -- whether a webhook was given endpoint_ids; 0.1.0 did not record it
+    aimed boolean,                              -- whether a webhook was given endpoint_ids; 0.1.0 did not record it
+    delayed_until timestamptz,                  -- the end of the sender's delay
+    retracted_at timestamptz
 );
 CREATE INDEX messages_tenant ON vector_internal.messages (tenant, created_at) WHERE tenant IS NOT NULL;
 CREATE INDEX messages_idempotency ON vector_internal.messages (idempotency_key, tenant)
@@ -102,7 +112,8 @@ CREATE TABLE vector_internal.queue (
     ordering_key text COLLATE "C",
     position bigint,                            -- among those with the same ordering key
     parked_due_at timestamptz,                  -- due_at, while parked
-    scheduled_at timestamptz                    -- when due_at was reckoned; NULL: at the time in the id
+    scheduled_at timestamptz,                   -- when due_at was reckoned; NULL: at the time in the id
+    regular_due_at timestamptz                  -- due_at, before someone asked for an attempt ahead of it
 ) WITH (
     -- Dead rows are this table's normal state, whatever its size.  Truncation would lock senders out.
     autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_delay = 1,
@@ -133,7 +144,7 @@ CREATE TABLE vector_internal.history (
     kind "char" NOT NULL,                       -- the message's
     status text,                                -- succeeded, failed or cancelled
     tenant text,
-    cause text,                                 -- the error without its changing details
+    cause text,                                 -- the error without its changing details; see also missed.sql
     error text,
     response_body bytea,
     PRIMARY KEY (delivery_id, logged_at, attempted)
@@ -148,6 +159,9 @@ CREATE INDEX history_unusual ON vector_internal.history (endpoint_id, logged_at)
 CREATE INDEX history_undelivered ON vector_internal.history (delivery_id) WHERE status IN ('failed', 'cancelled');
 CREATE INDEX history_tenant_undelivered ON vector_internal.history (status, tenant, message_id)
     WHERE status IN ('failed', 'cancelled');
+CREATE INDEX history_missed ON vector_internal.history (endpoint_id, message_id)
+    WHERE kind = 'w' AND (attempted OR cause IS NULL)
+      AND (status = 'failed' OR status = 'cancelled' AND error = 'the endpoint was disabled');
 
 \ir fill.sql
 

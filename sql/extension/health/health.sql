@@ -3,12 +3,13 @@
 -- Readers call these functions with their own rights, so all figures come from tenant-scoped views.
 -- Each is one pass over an index range of history, planned for the window and the tenant at hand.
 
-CREATE FUNCTION vector_internal.health_status(enabled boolean, circuit text, attempts bigint, failed bigint)
+CREATE FUNCTION vector_internal.health_status(enabled boolean, circuit text, attempts bigint, failed bigint,
+                                              missed bigint DEFAULT 0)
     RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
     RETURN CASE WHEN NOT enabled THEN 'disabled'
                 WHEN circuit <> 'closed' OR failed * 2 > attempts THEN 'failing'
+                WHEN missed > 0 OR failed * 20 > attempts THEN 'degraded'
                 WHEN coalesce(attempts, 0) = 0 THEN 'idle'
-                WHEN failed * 20 > attempts THEN 'degraded'
                 ELSE 'healthy' END;
 CALL vector_setup.allow('any reader', 'health_status');
 
@@ -28,7 +29,7 @@ CALL vector_setup.allow('any reader', 'milliseconds');
 CREATE FUNCTION vector_internal.health(since timestamptz, until timestamptz, only_tenant text, ids uuid[])
     RETURNS SETOF vector_internal.health_row LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT d.id, d.tenant, d.url, vector_internal.health_status(d.enabled, d.circuit, a.attempts, a.failed),
+    SELECT d.id, d.tenant, d.url, vector_internal.health_status(d.enabled, d.circuit, a.attempts, a.failed, m.missed),
            coalesce(a.attempts, 0), vector_internal.success_rate(a.attempts, a.failed),
            vector_internal.milliseconds(a.percentiles[1]), vector_internal.milliseconds(a.percentiles[2]),
            a.last_success_at,
@@ -36,8 +37,10 @@ BEGIN ATOMIC
                (SELECT h.error FROM vector_internal.scoped_history h
                 WHERE h.endpoint_id = d.id AND h.logged_at = a.last_failure_at AND NOT h.success LIMIT 1)
            END,
-           d.failure_streak, coalesce(q.pending, 0), d.circuit, coalesce(a.failed, 0)
+           d.failure_streak, coalesce(q.pending, 0), d.circuit, coalesce(a.failed, 0), coalesce(m.missed, 0),
+           m.oldest_missed_at
     FROM vector_internal.destinations d
+    LEFT JOIN vector_internal.missed_counts(ids) m ON m.endpoint_id = d.id
     LEFT JOIN (SELECT h.endpoint_id, count(*) AS attempts, count(*) FILTER (WHERE NOT h.success) AS failed,
                       percentile_cont('{0.5,0.95}'::float8[]) WITHIN GROUP (ORDER BY h.duration_us::float8)
                           AS percentiles,
@@ -66,7 +69,8 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT * FROM vector_internal.health(since, window_end, tenant, ids) h
-    ORDER BY vector_internal.status_rank(h.status), h.success_rate, h.pending DESC, h.tenant, h.url, h.endpoint_id;
+    ORDER BY vector_internal.status_rank(h.status), h.missed DESC, h.success_rate, h.pending DESC, h.tenant, h.url,
+             h.endpoint_id;
 END $$;
 CALL vector_setup.expose('vector_health', 'any reader',
     'status, success rate and latency of each endpoint over a window, worst first');

@@ -5,5 +5,7 @@ CREATE TABLE vector_internal.tenants (
     time_zone text,
     rate_limit float8,                          -- requests a second, over all its endpoints
     max_endpoints int,
-    paused_until timestamptz
+    paused_until timestamptz,
+    pause_reason text,                          -- these two are words for the customer
+    limit_reason text
 );
