@@ -7,17 +7,9 @@
 
 #include "utils/uuid.h"
 
-#include "limits/breaker.h"
-#include "limits/rate.h"
+#include "limits/hold.h"
 
 #define NUM_DURATION_BOUNDS 12
-
-/* What decides whether a request may start.  It outlives a worker's restart, but not the server's. */
-typedef struct Throttle
-{
-	Breaker breaker;
-	RateLimiter rate;
-} Throttle;
 
 typedef enum Counter
 {

@@ -9,12 +9,16 @@
 #include "utils/array.h"
 
 #include "args/result.h"
+#include "settings.h"
 #include "shmem/shmem.h"
 #include "shmem/tenant_rates.h"
 #include "shmem/wakeup.h"
 #include "store/calls.h"
 #include "store/ids.h"
 #include "store/values.h"
+
+/* How late a busy worker may take a turn before the delivery no longer reads as held by a rate limit. */
+#define TURN_PATIENCE_US 250000
 
 PG_FUNCTION_INFO_V1(vector_webhooks_tracked_endpoints);
 PG_FUNCTION_INFO_V1(vector_webhooks_duration_bounds);
@@ -120,36 +124,44 @@ vector_webhooks_duration_bounds(PG_FUNCTION_ARGS)
 	return bucket_array(bounds, FLOAT8OID);
 }
 
-/* The breaker of the endpoint in the first argument.  One that the user may not see reads as closed. */
-static Breaker
-visible_breaker(FunctionCallInfo fcinfo)
+/* The throttle of the endpoint in the first argument.  One that the user may not see reads as unused. */
+static Throttle
+visible_throttle(FunctionCallInfo fcinfo)
 {
-	Throttle throttle = {0};
+	Throttle unused = {0};
+	Throttle throttle =
+		shmem_is_ready() && !PG_ARGISNULL(0) ? tracker_read_throttle(PG_GETARG_UUID_P(0), &unused) : unused;
+	bool tells = throttle.breaker.state != CIRCUIT_CLOSED || throttle.breaker.held_until != 0 ||
+				 throttle.rate.last_turn != 0 || throttle.tenant_turn != 0;
 
-	if (shmem_is_ready())
-		throttle = tracker_read_throttle(PG_GETARG_UUID_P(0), &throttle);
-	if ((throttle.breaker.state != CIRCUIT_CLOSED || throttle.breaker.held_until != 0) &&
-		!is_visible(fcinfo->flinfo, PG_GETARG_UUID_P(0)))
-		return (Breaker){.state = CIRCUIT_CLOSED};
-	return throttle.breaker;
+	return tells && is_visible(fcinfo->flinfo, PG_GETARG_UUID_P(0)) ? throttle : unused;
 }
 
 Datum
 vector_webhooks_circuit_state(PG_FUNCTION_ARGS)
 {
-	return CStringGetTextDatum(breaker_state_name(visible_breaker(fcinfo).state));
+	return CStringGetTextDatum(breaker_state_name(visible_throttle(fcinfo).breaker.state));
 }
 
+/* All but the probe wait behind a circuit that is not closed, so this asks as if one were in flight. */
 Datum
 vector_webhooks_circuit_hold(PG_FUNCTION_ARGS)
 {
-	Breaker breaker = visible_breaker(fcinfo);
+	Throttle throttle = visible_throttle(fcinfo);
+	Limits limits = {.breaker.threshold = settings.breaker_threshold};
+	Hold hold;
 
-	if (breaker.state != CIRCUIT_CLOSED)
-		return CStringGetTextDatum("circuit_open");
-	if (breaker.held_until > clock_now())
-		return CStringGetTextDatum("retry_after");
-	PG_RETURN_NULL();
+	if (PG_NARGS() > 1)
+	{
+		limits.paused_until = PG_ARGISNULL(1) ? 0 : clock_instant_of(PG_GETARG_TIMESTAMPTZ(1));
+		limits.tenant_paused_until = PG_ARGISNULL(2) ? 0 : clock_instant_of(PG_GETARG_TIMESTAMPTZ(2));
+		limits.rate = PG_ARGISNULL(3) ? 0 : PG_GETARG_FLOAT8(3);
+		limits.tenant_rate = PG_ARGISNULL(4) ? 0 : PG_GETARG_FLOAT8(4);
+	}
+	hold = hold_find(&limits, &throttle, true, clock_now(), TURN_PATIENCE_US);
+	if (hold.reason == NULL)
+		PG_RETURN_NULL();
+	return CStringGetTextDatum(hold.reason);
 }
 
 Datum

@@ -151,7 +151,7 @@ def test_each_level_has_exactly_its_objects(db):
         # C functions check no privileges, so each one that a role may call must be harmless.
         assert {o.name for o in private if o.in_c} - {
             "check_tenant", "check_text", "circuit_state", "duration_bounds", "feature_state", "id_floor", "id_time",
-            "awaited_lsn", "circuit_hold", "tame_json", "departed_id",
+            "awaited_lsn", "endpoint_hold", "tame_json", "departed_id",
             "response_text", "this_database", "tracked_endpoints", "trim_pasted", "workers"} == set()
 
 

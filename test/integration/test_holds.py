@@ -66,13 +66,31 @@ def test_a_tenants_rate_holds_over_all_workers_and_its_endpoints_take_turns(db, 
     began = db.value(f"SELECT max(clock_timestamp()) FROM ({SEND}) sent", 100).timestamp()
 
     requests = receiver.wait_for(10 * endpoints)
-    assert db.column(f"SELECT held_reason FROM ({HELD}) h") == ["tenant_rate_limit"]
+    db.wait_for(f"SELECT array_agg(held_reason) = '{{tenant_rate_limit}}' FROM ({HELD}) h")
     assert all(number <= rate * (request.time - began + 0.01) for number, request in enumerate(requests))
     shares = Counter(request.path for request in requests)
     assert len(shares) == endpoints and min(shares.values()) >= max(shares.values()) // 2
 
     db.sql("SELECT vector_tenant_update('acme', reset => '{rate_limit}')")
     db.wait_for(DRAINED, timeout=10)
+
+
+@pytest.mark.parametrize("reason, limit", [
+    ("rate_limit", "SELECT vector_endpoint_update(id, rate_limit => %s) FROM vector_endpoints"),
+    ("tenant_rate_limit", "SELECT vector_tenant_update('acme', rate_limit => %s)")])
+def test_a_rate_limit_is_the_reason_only_while_its_turn_is_awaited(db, receiver, reason, limit):
+    endpoint(db, receiver)
+    db.sql(limit, 0.001)
+    db.sql(SEND, 3)
+    db.wait_for(HELD, (reason, 2))
+
+    # Now the endpoint is stuck behind a request that hangs, which the doctor must get to see.
+    receiver.script("/", Answer(hang=True))
+    db.sql(limit, 1000)
+    receiver.wait_for(2)
+    db.wait_for(HELD, (None, 2))
+    db.sql("UPDATE vector_internal.queue SET due_at = now() - interval '1 h', scheduled_at = now() - interval '1 h'")
+    assert db.value("SELECT detail FROM vector_doctor() WHERE item = 'backlog'").startswith("overdue: 2 due")
 
 
 def test_an_endpoint_that_was_alerted_on_recovers_once(db, receiver):

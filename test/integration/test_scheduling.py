@@ -50,7 +50,7 @@ def test_an_endpoints_own_cap_is_used_and_kept(db, receiver):
 def test_a_rate_limit_holds_while_the_number_of_workers_changes(db, receiver):
     db.sql("SELECT vector_endpoint_create(%s, rate_limit => 50)", receiver.url("/"))
     db.sql("SELECT vector_send('x', '{}') FROM generate_series(1, 80)")
-    assert "rate_limit" in db.column("SELECT held_reason FROM vector_deliveries")
+    db.wait_for("SELECT bool_or(held_reason = 'rate_limit') FROM vector_deliveries")
     receiver.wait_for(20)
     db.cluster.set(vector_workers=3)
 

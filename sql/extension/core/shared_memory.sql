@@ -36,10 +36,11 @@ CREATE FUNCTION vector_internal.circuit_state(endpoint_id uuid) RETURNS text
     LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_circuit_state';
 CALL vector_setup.allow('any reader', 'circuit_state');
 
--- circuit_open, or retry_after while the receiver has asked for a rest, or null.
-CREATE FUNCTION vector_internal.circuit_hold(endpoint_id uuid) RETURNS text
-    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_circuit_hold';
-CALL vector_setup.allow('any reader', 'circuit_hold');
+-- What holds an endpoint's deliveries, or null: see src/limits/hold.c.
+CREATE FUNCTION vector_internal.endpoint_hold(endpoint_id uuid, paused_until timestamptz,
+    tenant_paused_until timestamptz, rate_limit float8, tenant_rate_limit float8) RETURNS text
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_circuit_hold';
+CALL vector_setup.allow('any reader', 'endpoint_hold');
 
 -- Also ends a Retry-After.  Takes effect at once, whatever becomes of the transaction.
 -- Returns whether the circuit was not closed.

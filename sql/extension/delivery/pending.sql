@@ -1,4 +1,4 @@
--- Why a delivery waits.  Every view, metric and check reads it here; src/worker/delivery/admit.c acts on the same.
+-- Why a delivery waits.  Every view, metric and check reads it here.
 
 -- The queue, with the first reason that holds each delivery.  Those that hold a test too come first.
 CREATE VIEW vector_internal.pending AS
@@ -20,17 +20,15 @@ CREATE VIEW vector_internal.pending AS
                        CASE WHEN e.previous_secret_until > statement_timestamp() THEN e.previous_secret END) END
                    THEN 'key_missing'
                WHEN q.kind = vector_internal.kind('test') THEN NULL
-               WHEN e.paused_until > statement_timestamp() THEN 'paused'
-               WHEN t.paused_until > statement_timestamp() THEN 'tenant_paused'
-               ELSE coalesce(vector_internal.circuit_hold(q.endpoint_id), CASE
+               ELSE coalesce(vector_internal.endpoint_hold(
+                   q.endpoint_id, e.paused_until, t.paused_until,
+                   CASE WHEN q.due_at <= statement_timestamp() THEN e.rate_limit END,
+                   CASE WHEN q.due_at <= statement_timestamp() THEN t.rate_limit END), CASE
                    -- Backwards, since the dead rows of finished deliveries lie at the other end.
                    WHEN q.ordering_key IS NOT NULL
                         AND (SELECT true FROM vector_internal.queue p
                              WHERE p.endpoint_id = q.endpoint_id AND p.ordering_key = q.ordering_key
                                AND p.position < q.position ORDER BY p.position DESC LIMIT 1) THEN 'ordering'
-                   WHEN q.due_at > statement_timestamp() THEN NULL
-                   WHEN e.rate_limit IS NOT NULL THEN 'rate_limit'
-                   WHEN t.rate_limit IS NOT NULL THEN 'tenant_rate_limit'
                END)
            END AS held_reason
     FROM vector_internal.queue q

@@ -1,8 +1,6 @@
 /*
  * admit.c
  *		Whether an endpoint, and its tenant, may have another request now.
- *
- * The view vector_internal.pending explains the same decisions to users.
  */
 #include "postgres.h"
 
@@ -31,15 +29,17 @@ Limits
 admit_read_limits(Store *store, const Row *endpoint)
 {
 	const Row *tenant = find_tenant(store, endpoint);
-	Limits limits = {settings.endpoint_concurrency, rate_in(endpoint, ENDPOINT_RATE_LIMIT),
-					 .paused_until = row_time(endpoint, ENDPOINT_PAUSED_UNTIL)};
+	Limits limits = {.paused_until = clock_instant_of(row_time(endpoint, ENDPOINT_PAUSED_UNTIL)),
+					 .rate = rate_in(endpoint, ENDPOINT_RATE_LIMIT),
+					 .breaker = attempts_breaker_limits(),
+					 .concurrency = settings.endpoint_concurrency};
 
 	if (!row_is_null(endpoint, ENDPOINT_CONCURRENCY))
 		limits.concurrency = row_int(endpoint, ENDPOINT_CONCURRENCY);
 	if (tenant != NULL)
 	{
 		limits.tenant_rate = rate_in(tenant, TENANT_RATE_LIMIT);
-		limits.paused_until = Max(limits.paused_until, row_time(tenant, TENANT_PAUSED_UNTIL));
+		limits.tenant_paused_until = clock_instant_of(row_time(tenant, TENANT_PAUSED_UNTIL));
 	}
 	return limits;
 }
@@ -48,16 +48,16 @@ Admission
 admit_by_endpoint(Lane *lane, const Limits *limits, Instant now)
 {
 	Throttle throttle = tracker_read_throttle(&lane->id, &lane->throttle);
-	BreakerLimits breaker_limits = attempts_breaker_limits();
-	Admission admitted = breaker_admit(&throttle.breaker, &breaker_limits, lane->probing, now);
-	Instant turn_at =
-		Max(throttle.breaker.held_until, limits->rate > 0 ? rate_next_turn(&throttle.rate, limits->rate) : 0);
+	Hold hold;
 
-	if (admitted == ADMIT_NONE && !lane->probing)
-		lane_queue_at(lane, throttle.breaker.retry_at);
-	if (admitted == ADMIT_NONE || turn_at <= now)
-		return admitted;
-	lane_queue_at(lane, turn_at);
+	/* The tenant's limiter is asked afresh, since its limit may have changed. */
+	throttle.tenant_turn = 0;
+	hold = hold_find(limits, &throttle, lane->probing, now, 0);
+	if (hold.reason == NULL)
+		return breaker_admit(&throttle.breaker, &limits->breaker, lane->probing, now);
+	lane->held = hold.is_pause;
+	if (hold.until != 0)
+		lane_queue_at(lane, hold.until);
 	return ADMIT_NONE;
 }
 
@@ -65,12 +65,16 @@ bool
 admit_by_tenant(Lane *lane, const Limits *limits)
 {
 	Instant ask_at;
+	Instant turn;
 
 	if (limits->tenant_rate == 0)
 		return true;
 	ask_at = tenant_rates_take_turn(lane_tenant_key(lane), limits->tenant_rate, &lane->ticket);
 	if (ask_at != AT_ONCE)
 		lane_queue_at(lane, ask_at);
+	turn = Max(ask_at, clock_now());
+	tracker_lock_throttle(&lane->id, &lane->throttle)->tenant_turn = turn;
+	tracker_unlock_throttle();
 	return ask_at == AT_ONCE;
 }
 

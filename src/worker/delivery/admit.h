@@ -7,15 +7,6 @@
 
 #include "worker/delivery/attempt.h"
 
-/* Rates are in requests a second, and 0 for no limit. */
-typedef struct Limits
-{
-	int concurrency;
-	double rate;
-	double tenant_rate;
-	TimestampTz paused_until; /* the endpoint or its tenant, whichever is later */
-} Limits;
-
 extern Limits admit_read_limits(Store *store, const Row *endpoint);
 
 /* If either says no, the lane gets a turn when that may change.  The second, last of all checks, spends the turn. */

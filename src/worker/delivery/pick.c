@@ -227,11 +227,6 @@ visit_enabled(Visit *visit)
 		timeshift_mend(round->store, lane, round->time_of_day);
 		lane_queue_at(lane, round->now);
 	}
-	else if (visit->limits.paused_until > round->time_of_day)
-	{
-		lane->held = true;
-		lane_queue_at(lane, clock_instant_of(visit->limits.paused_until));
-	}
 	else if (lane->sealed)
 		lane->held = true;
 	else
