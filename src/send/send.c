@@ -1,6 +1,6 @@
 /*
  * send.c
- *		vector_send(): storing a message.
+ *		Storing a message of any kind, and vector_send().
  */
 #include "postgres.h"
 
@@ -20,16 +20,42 @@
 #include "store/ids.h"
 
 PG_FUNCTION_INFO_V1(vector_webhooks_send);
+PG_FUNCTION_INFO_V1(vector_webhooks_store_message);
 
-static void
-insert_message(Store *store, const Outgoing *outgoing, const pg_uuid_t *id)
+/*
+ * Every message is stored here.  Returns false, and changes id to that of the first, if its idempotency key is a
+ * repeat.
+ */
+static bool
+store_message(Store *store, Row *row, pg_uuid_t *id, const char *traceparent)
 {
-	const char *traceparent = outgoing->id != NULL ? outgoing->traceparent : settings.traceparent;
 	char clean[TRACEPARENT_LENGTH + 1];
-	Row *row = store_new_row(store, TABLE_MESSAGES);
 
+	if (!row_is_null(row, MESSAGE_IDEMPOTENCY_KEY))
+	{
+		pg_uuid_t *first_id = DatumGetUUIDP(CALL_SQL(claim_idempotency_key, row_nullable(row, MESSAGE_TENANT),
+													 row_nullable(row, MESSAGE_IDEMPOTENCY_KEY), ARG_UUID(id))
+												.value);
+
+		if (id_compare(first_id, id) != 0)
+		{
+			*id = *first_id;
+			return false;
+		}
+	}
 	row_set(row, MESSAGE_ID, UUIDPGetDatum(id));
 	row_set(row, MESSAGE_CREATED_AT, TimestampTzGetDatum(id_time(id)));
+	if (row_is_null(row, MESSAGE_TRACEPARENT) && traceparent != NULL && traceparent_clean(span_of(traceparent), clean))
+		row_set(row, MESSAGE_TRACEPARENT, CStringGetTextDatum(clean));
+	store_insert(store, TABLE_MESSAGES, row);
+	return true;
+}
+
+static Row *
+webhook_row(Store *store, const Outgoing *outgoing)
+{
+	Row *row = store_new_row(store, TABLE_MESSAGES);
+
 	row_set(row, MESSAGE_KIND, CharGetDatum(KIND_WEBHOOK));
 	row_set_nullable(row, MESSAGE_TENANT, outgoing->tenant);
 	row_set(row, MESSAGE_EVENT_TYPE, outgoing->event_type);
@@ -37,9 +63,7 @@ insert_message(Store *store, const Outgoing *outgoing, const pg_uuid_t *id)
 	row_set_nullable(row, MESSAGE_IDEMPOTENCY_KEY, outgoing->idempotency_key);
 	row_set_nullable(row, MESSAGE_ORDERING_KEY, outgoing->ordering_key);
 	row_set(row, MESSAGE_AIMED, BoolGetDatum(outgoing->endpoint_ids != NULL));
-	if (traceparent != NULL && traceparent_clean(span_of(traceparent), clean))
-		row_set(row, MESSAGE_TRACEPARENT, CStringGetTextDatum(clean));
-	store_insert(store, TABLE_MESSAGES, row);
+	return row;
 }
 
 static bool
@@ -76,14 +100,6 @@ send_message(const Outgoing *outgoing)
 	if (outgoing->id != NULL && is_stored(outgoing->id))
 		return *outgoing->id;
 	id = outgoing->id != NULL ? *outgoing->id : id_generate();
-	if (!outgoing->idempotency_key.isnull)
-	{
-		pg_uuid_t *first_id = DatumGetUUIDP(
-			CALL_SQL(claim_idempotency_key, outgoing->tenant, outgoing->idempotency_key, ARG_UUID(&id)).value);
-
-		if (id_compare(first_id, &id) != 0)
-			return *first_id;
-	}
 
 	/*
 	 * Like a foreign key check, read the latest state at any isolation level: an
@@ -92,9 +108,12 @@ send_message(const Outgoing *outgoing)
 	 */
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	store = store_open(snapshot);
-	event_types_check(store, outgoing->event_type);
-	insert_message(store, outgoing, &id);
-	fan_out_message(store, outgoing, &id);
+	if (store_message(store, webhook_row(store, outgoing), &id,
+					  outgoing->id != NULL ? outgoing->traceparent : settings.traceparent))
+	{
+		event_types_check(store, outgoing->event_type);
+		fan_out_message(store, outgoing, &id);
+	}
 	store_close(store);
 	UnregisterSnapshot(snapshot);
 	return id;
@@ -129,5 +148,23 @@ vector_webhooks_send(PG_FUNCTION_ARGS)
 	pg_uuid_t *id = palloc(sizeof(pg_uuid_t));
 
 	*id = send_message(&outgoing);
+	PG_RETURN_UUID_P(id);
+}
+
+/* For the other kinds, whose row SQL has filled in. */
+Datum
+vector_webhooks_store_message(PG_FUNCTION_ARGS)
+{
+	Store *store = store_open(GetActiveSnapshot());
+	pg_uuid_t *id = palloc(sizeof(pg_uuid_t));
+	Row *row;
+
+	PreventCommandIfReadOnly("sending");
+	row = store_new_row(store, TABLE_MESSAGES);
+	ExecStoreHeapTupleDatum(PointerGetDatum(PG_GETARG_HEAPTUPLEHEADER(0)), row);
+	row_set(row, MESSAGE_MADE_IN, Int64GetDatum(catalog_this_database()));
+	*id = row_is_null(row, MESSAGE_ID) ? id_generate() : *row_uuid(row, MESSAGE_ID);
+	store_message(store, row, id, settings.traceparent);
+	store_close(store);
 	PG_RETURN_UUID_P(id);
 }

@@ -41,19 +41,33 @@ BEGIN
     RETURN delivery_id;
 END $$;
 
--- Stores a message of the extension's own (a test or an alert) and queues it for one endpoint.
+CREATE FUNCTION vector_internal.store_message(m vector_internal.messages) RETURNS uuid
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_store_message';
+
+-- Stores a message and queues it for one destination.  Returns its id, or that of the first with its idempotency key.
+CREATE FUNCTION vector_internal.send_message(m vector_internal.messages, endpoint_id uuid, delay interval DEFAULT NULL)
+    RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    first_id uuid;
+BEGIN
+    m.id := coalesce(m.id, vector_internal.new_id());
+    first_id := vector_internal.store_message(m);
+    IF first_id = m.id THEN
+        PERFORM vector_internal.add_delivery(m.id, endpoint_id, delay);
+    END IF;
+    RETURN first_id;
+END $$;
+
+-- The same for a message of the extension's own: a test or an alert.
 CREATE FUNCTION vector_internal.send_to(endpoint_id uuid, kind "char", event_type text, payload json,
                                         tenant text DEFAULT NULL) RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
-    message_id uuid := vector_internal.new_id();
+    m vector_internal.messages;
 BEGIN
     -- What cannot go out as UTF-8 must fail here, and not in the worker.
     PERFORM convert_to(payload::text, 'UTF8');
-    INSERT INTO vector_internal.messages (id, created_at, kind, tenant, event_type, payload, made_in, traceparent)
-    VALUES (message_id, vector_internal.id_time(message_id), kind, tenant, event_type, payload,
-            vector_internal.this_database(), nullif(current_setting('vector.traceparent'), ''));
-    PERFORM vector_internal.add_delivery(message_id, endpoint_id);
-    RETURN message_id;
+    SELECT kind, event_type, payload, tenant INTO m.kind, m.event_type, m.payload, m.tenant;
+    RETURN vector_internal.send_message(m, endpoint_id);
 END $$;
 
 -- Cancels an endpoint's pending deliveries, or only one of them, and returns how many.

@@ -61,28 +61,18 @@ END $$;
 CREATE FUNCTION vector_internal.publish(m vector_internal.messages, kind "char", delay interval DEFAULT NULL,
                                         idempotency_key text DEFAULT NULL) RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
-    message_id uuid := coalesce(m.id, vector_internal.new_id());
-    first_id uuid := message_id;
-    made_in constant bigint := vector_internal.this_database();
-    -- With made_in in it, requests made here do not queue behind held ones that came with a restore.
+    -- With the database in it, requests made here do not queue behind held ones that came with a restore.
     origin_id constant uuid := encode(substr(sha256(convert_to(
-        concat_ws(' ', made_in, vector_internal.url_origin(m.shown_url), m.tenant), 'UTF8')), 1, 16), 'hex')::uuid;
+        concat_ws(' ', vector_internal.this_database(), vector_internal.url_origin(m.shown_url), m.tenant),
+        'UTF8')), 1, 16), 'hex')::uuid;
 BEGIN
     PERFORM vector_internal.check_delay(delay);
-    IF vector_internal.check_key('idempotency_key', idempotency_key) IS NOT NULL THEN
-        first_id := vector_internal.claim_idempotency_key(m.tenant, idempotency_key, message_id);
-    END IF;
-    IF first_id = message_id THEN
-        INSERT INTO vector_internal.messages
-            (id, created_at, kind, tenant, event_type, payload, idempotency_key, made_in, url, shown_url, method,
-             headers, secret, retries, traceparent)
-        VALUES (message_id, vector_internal.id_time(message_id), kind, m.tenant, m.event_type, m.payload,
-                idempotency_key, made_in, vector_internal.seal_url(m.url, m.shown_url), m.shown_url, m.method,
-                vector_internal.seal_headers(m.headers), vector_internal.reseal(m.secret), m.retries,
-                coalesce(m.traceparent, nullif(current_setting('vector.traceparent'), '')));
-        PERFORM vector_internal.add_delivery(message_id, origin_id, delay);
-    END IF;
-    RETURN first_id;
+    m.kind := kind;
+    m.idempotency_key := vector_internal.check_key('idempotency_key', idempotency_key);
+    m.url := vector_internal.seal_url(m.url, m.shown_url);
+    m.headers := vector_internal.seal_headers(m.headers);
+    m.secret := vector_internal.reseal(m.secret);
+    RETURN vector_internal.send_message(m, origin_id, delay);
 END $$;
 CALL vector_setup.register('sealed', 'messages.url', 'messages.headers', 'messages.secret');
 
