@@ -8,6 +8,7 @@
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 
+#include "shmem/allowances.h"
 #include "shmem/features.h"
 #include "shmem/registry.h"
 #include "shmem/shmem.h"
@@ -29,6 +30,7 @@ request_memory(void)
 	RequestAddinShmemSpace(tracker_shmem_size());
 	RequestAddinShmemSpace(tenant_rates_shmem_size());
 	RequestAddinShmemSpace(features_shmem_size());
+	RequestAddinShmemSpace(allowances_shmem_size());
 	RequestNamedLWLockTranche(TRANCHE_NAME, NUM_SHARED_LOCKS);
 }
 
@@ -43,6 +45,7 @@ attach_memory(void)
 	tracker_shmem_init();
 	tenant_rates_shmem_init();
 	features_shmem_init();
+	allowances_shmem_init();
 	LWLockRelease(AddinShmemInitLock);
 }
 

@@ -45,6 +45,11 @@ class Client:
         return reply.json if reply.body else None
 
 
+def refill(session: Queries, tenant: str) -> None:
+    """Lets a customer read as if they had rested, for work that asks faster than they may."""
+    session.sql("SELECT vector_internal.draw_allowance('reads ' || %s, '-1 day', overdraw => true)", tenant)
+
+
 @contextmanager
 def operator_server(db: Database, port: int = 0) -> Iterator[str]:
     """Runs the standalone server, and gives the link that it prints."""

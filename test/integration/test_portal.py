@@ -163,7 +163,8 @@ def test_tokens(db, app, customer):
 
     db.sql("SELECT vector_retention()")
     assert db.value("SELECT count(*) FROM vector_internal.portal_tokens") == 3
-    other.ok("GET", "/api/messages?search=x")
+    assert other("POST", "/api/endpoints").status == 422
+    assert db.value("SELECT count(*) FROM vector_internal.portal_usage") == 1
     assert db.value("SELECT vector_tenant_erase('other')")["portal_tokens"] == 1
     assert db.value("SELECT count(*) FROM vector_internal.portal_usage") == 0
     assert db.value("SELECT vector_portal_revoke(actor => 'ann')") == 1
@@ -381,13 +382,6 @@ def test_no_status_reads_the_whole_log(db, app, customer, receiver):
     # The application's own requests are passed over, which is work too.
     db.sql("UPDATE vector_internal.messages SET kind = 'p', url = 'x'")
     assert first_page("") == ([], before)
-
-
-def test_a_filter_on_the_endpoint_is_a_search(db, customer, receiver):
-    acme = customer()
-    endpoint = add_endpoint(acme, receiver.url())[-36:]
-    db.sql("INSERT INTO vector_internal.portal_usage VALUES ('acme', 'searches', now() + '1 hour')")
-    assert [acme("GET", f"/api/{path}?endpoint_id={endpoint}").status for path in ("messages", "chart")] == [429, 200]
 
 
 def test_only_an_admin_cuts_a_delay_short(db, customer, receiver):

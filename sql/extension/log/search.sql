@@ -28,6 +28,12 @@ CREATE FUNCTION vector_internal.payload_contains(payload json, spellings text[])
            OR spellings[2] IS NOT NULL AND strpos(lower(payload::text), spellings[2]) > 0
            OR spellings[3] IS NOT NULL AND strpos(lower(payload::text), spellings[3]) > 0;
 
+-- json is stored as text is, so these are text's own functions.  A cast to text would first read all of the payload.
+CREATE FUNCTION vector_internal.payload_size(payload json) RETURNS int
+    LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'textoctetlen';
+CREATE FUNCTION vector_internal.payload_part(payload json, start int, characters int) RETURNS text
+    LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'text_substr';
+
 -- Null if the text is not an id.
 CREATE FUNCTION vector_internal.as_id(value text) RETURNS uuid LANGUAGE sql IMMUTABLE PARALLEL SAFE
     RETURN CASE WHEN value COLLATE "C" ~* '^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$' THEN value::uuid END;

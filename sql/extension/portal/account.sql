@@ -11,8 +11,21 @@ BEGIN ATOMIC
     FROM (SELECT) one LEFT JOIN vector_internal.tenants t ON t.tenant = portal_session.tenant;
 END;
 
-CREATE FUNCTION vector_internal.portal_event_types()
-    RETURNS TABLE (name text, description text, schema jsonb, example json, deprecated boolean) LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT t.name, t.description, t.schema, t.example, t.deprecated FROM vector_internal.event_types t ORDER BY t.name;
-END;
+-- By name, about a megabyte to a page.
+CREATE FUNCTION vector_internal.portal_event_types(before text DEFAULT NULL, OUT data vector_internal.event_types[],
+                                                   OUT next text) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    event_type vector_internal.event_types;
+    bytes int := 0;
+BEGIN
+    data := '{}';
+    FOR event_type IN SELECT * FROM vector_internal.event_types t WHERE t.name > coalesce(before, '') ORDER BY t.name
+    LOOP
+        IF bytes > 1024 * 1024 THEN
+            next := (data[cardinality(data)]).name;
+            RETURN;
+        END IF;
+        data := array_append(data, event_type);
+        bytes := bytes + octet_length(event_type::text);
+    END LOOP;
+END $$;

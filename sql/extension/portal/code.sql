@@ -5,6 +5,7 @@
 \ir errors.sql
 \ir request.sql
 \ir limits.sql
+\ir allowance.sql
 
 \ir account.sql
 \ir endpoints.sql

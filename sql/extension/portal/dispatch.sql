@@ -56,14 +56,21 @@ CREATE FUNCTION vector_internal.portal_serve(method text, path text, query jsonb
 DECLARE
     token vector_internal.portal_tokens;
     route vector_internal.portal_route;
+    began interval;
+    response vector_internal.portal_response;
 BEGIN
     IF path NOT LIKE '/api/%' OR path = '/api/openapi.json' THEN
         PERFORM vector_internal.portal_refuse(405, 'this page can only be read', 'Use GET.',
                                               headers => '{"Allow": "GET"}')
         WHERE method <> 'GET';
+        IF path = '/api/openapi.json' THEN
+            -- All who ask for it share the allowance of a tenant that cannot exist.
+            began := vector_internal.begin_read('');
+            response := vector_internal.portal_respond(200, vector_internal.portal_openapi()::text);
+            PERFORM vector_internal.end_read('', began);
+            RETURN response;
+        END IF;
         RETURN CASE
-            WHEN path = '/api/openapi.json' THEN
-                vector_internal.portal_respond(200, vector_internal.portal_openapi()::text)
             WHEN path IN ('/', '/index.html') THEN
                 vector_internal.portal_page(coalesce(query ->> 'file', 'index.html'), headers)
             ELSE vector_internal.portal_page(substr(path, 2), headers) END;
@@ -72,10 +79,13 @@ BEGIN
     token := vector_internal.portal_authenticate(headers);
     route := vector_internal.find_route(method, path);
     PERFORM vector_internal.portal_authorize(token, route);
-    PERFORM vector_internal.portal_charge(token.tenant, CASE
-        WHEN route.path = '/api/messages' AND query ?| '{search,status,event_type,endpoint_id,since}' THEN 'searches'
-        ELSE route.rate END);
-    RETURN vector_internal.portal_try(token, route, path, query, body);
+    IF route.rate IS NULL THEN
+        began := vector_internal.begin_read(token.tenant);
+    END IF;
+    PERFORM vector_internal.portal_charge(token.tenant, route.rate);
+    response := vector_internal.portal_try(token, route, path, query, body);
+    PERFORM vector_internal.end_read(token.tenant, began);
+    RETURN response;
 END $$;
 
 CREATE FUNCTION vector_internal.vector_portal(method text, path text, headers jsonb DEFAULT NULL,

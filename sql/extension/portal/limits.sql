@@ -1,12 +1,12 @@
 -- What keeps a customer from loading the database, or from raising their own limits.
 -- Of these, only the window of 31 days holds for operators too.
 
--- Takes one from a tenant's allowance, which holds a minute's worth and refills evenly.  The row stays
+-- For changes; reads are in allowance.sql.  Takes one from a minute's worth, which refills evenly.  The row stays
 -- locked, so a tenant's requests of one kind run one at a time.
 CREATE FUNCTION vector_internal.portal_charge(tenant text, rate text) RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
     per_minute constant int := CASE rate WHEN 'replays' THEN 10 WHEN 'tests' THEN 20
-                                         WHEN 'retries' THEN 60 WHEN 'searches' THEN 60 WHEN 'changes' THEN 120 END;
+                                         WHEN 'retries' THEN 60 WHEN 'changes' THEN 120 END;
     cost constant interval := interval '1 minute' / per_minute;
     moment constant timestamptz := clock_timestamp();
 BEGIN

@@ -24,6 +24,20 @@ BEGIN
     RETURN coalesce(vector_internal.nth_newest(tenant, coalesce(since, reach), until, 10000), reach);
 END $$;
 
+-- When the message was made with which a tenant's newest payloads in a window exceed 16 MB, which is what one
+-- request may read.  Null if they are smaller.  The caller bounds the number of messages in the window.
+CREATE FUNCTION vector_internal.payloads_reach(tenant text, since timestamptz, until timestamptz)
+    RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT
+    SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+BEGIN
+    RETURN (SELECT s.created_at
+            FROM (SELECT m.created_at, sum(vector_internal.payload_size(m.payload))
+                                       OVER (ORDER BY m.created_at DESC ROWS UNBOUNDED PRECEDING) AS bytes
+                  FROM vector_internal.messages m
+                  WHERE m.tenant = payloads_reach.tenant AND m.created_at >= since AND m.created_at < until) s
+            WHERE s.bytes > 16 * 1024 * 1024 LIMIT 1);
+END $$;
+
 -- When the 10,000th message was made that vector_log would look at for a status.  Null if there are fewer.
 CREATE FUNCTION vector_internal.status_reach(tenant text, status text, since timestamptz, until timestamptz)
     RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT
@@ -85,6 +99,10 @@ BEGIN
     ELSE
         searched_to := vector_internal.status_reach(tenant, wanted, coalesce(since, '-infinity'), window_end);
     END IF;
+    IF search IS NOT NULL THEN
+        searched_to := greatest(searched_to, vector_internal.payloads_reach(
+            tenant, coalesce(searched_to, since, '-infinity'), window_end));
+    END IF;
     data := ARRAY(SELECT l FROM vector_internal.vector_log(tenant, before, rows_to_read, coalesce(searched_to, since),
                                                            until, event_type, status, endpoint_id, search) l
                   WHERE wanted IS NULL OR l.status = wanted LIMIT max_rows);
@@ -117,12 +135,14 @@ END $$;
 CREATE FUNCTION vector_internal.portal_payload(message_id uuid, tenant text) RETURNS json LANGUAGE sql
     RETURN (vector_internal.portal_find_message(message_id, tenant)).payload;
 
--- The last 50, newest first.  The planner inlines this.
-CREATE FUNCTION vector_internal.portal_attempts(delivery uuid) RETURNS SETOF vector_internal.portal_attempt
-    LANGUAGE sql STABLE
+-- The last 50, newest first, with at most so many bytes of each answer.  The planner inlines this.
+CREATE FUNCTION vector_internal.portal_attempts(delivery uuid, answer_bytes int)
+    RETURNS SETOF vector_internal.portal_attempt LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT h.attempts, h.logged_at, h.duration_us::float8 / 1000, h.success, h.status_code::int,
-           vector_internal.customer_error(h.error, h.cause), vector_internal.response_text(h.response_body)
+           vector_internal.customer_error(h.error, h.cause),
+           vector_internal.response_text(substr(h.response_body, 1, answer_bytes))
+               || CASE WHEN octet_length(h.response_body) > answer_bytes THEN ' [cut short]' ELSE '' END
     FROM vector_internal.history h WHERE h.delivery_id = delivery AND h.attempted ORDER BY h.logged_at DESC LIMIT 50;
 END;
 
@@ -131,6 +151,10 @@ CREATE FUNCTION vector_internal.portal_deliveries(message uuid) RETURNS vector_i
 DECLARE
     is_kept constant boolean := (SELECT NOT vector_internal.is_expunged(m.payload, m.url)
                                  FROM vector_internal.messages m WHERE m.id = message);
+    -- The answers that are shown, of 5,000 attempts at most, share a megabyte.
+    answer_bytes constant int := (
+        SELECT 1024 * 1024 / greatest(count(*), 1)
+        FROM (SELECT FROM vector_internal.history h WHERE h.message_id = message LIMIT 5000) attempts);
 BEGIN
     RETURN ARRAY(
         SELECT (d.id, d.endpoint_id, e.shown_url, e.enabled AND is_kept AND d.is_free, d.status, d.next_attempt_at,
@@ -146,7 +170,8 @@ BEGIN
               WHERE h.status IS NOT NULL
               ORDER BY id DESC LIMIT 100) d
         JOIN vector_internal.endpoints e ON e.id = d.endpoint_id,
-        LATERAL (SELECT ARRAY(SELECT a FROM vector_internal.portal_attempts(d.id) a) OFFSET 0) tried (attempts)
+        LATERAL (SELECT ARRAY(SELECT a FROM vector_internal.portal_attempts(d.id, answer_bytes) a)
+                 OFFSET 0) tried (attempts)
         ORDER BY d.status = 'succeeded', d.id DESC);
 END $$;
 
@@ -178,12 +203,15 @@ CREATE FUNCTION vector_internal.portal_replay(
     tenant text DEFAULT NULL, OUT matched bigint, OUT requeued bigint) LANGUAGE plpgsql AS $$
 DECLARE
     -- A filter may use its whole budget on every message.
-    most_messages constant int :=
-        CASE WHEN (vector_internal.find_endpoint(endpoint_id, tenant)).filter IS NULL THEN 20000 ELSE 2000 END;
+    is_filtered constant boolean := (vector_internal.find_endpoint(endpoint_id, tenant)).filter IS NOT NULL;
+    most_messages constant int := CASE WHEN is_filtered THEN 2000 ELSE 20000 END;
 BEGIN
     until := vector_internal.check_portal_window(since, until);
     IF vector_internal.nth_newest(tenant, since, until, most_messages + 1) IS NOT NULL THEN
         PERFORM vector_internal.portal_refuse(422, format('the window holds more than %s messages', most_messages),
+                                              'Replay it in shorter parts.', 'since');
+    ELSIF is_filtered AND vector_internal.payloads_reach(tenant, since, until) > since THEN
+        PERFORM vector_internal.portal_refuse(422, 'the window holds more than 16 MB for the filter to read',
                                               'Replay it in shorter parts.', 'since');
     END IF;
     matched := vector_internal.vector_replay(endpoint_id, since, until, dry_run, tenant);

@@ -100,6 +100,6 @@ BEGIN
                                    SELECT jsonb_object_agg(a.attname, vector_internal.type_schema(a.atttypid))
                                    FROM pg_attribute a
                                    WHERE a.attrelid = ('vector_internal.' || name)::regclass AND NOT a.attisdropped)))
-                        FROM unnest('{portal_endpoint,log_row,portal_delivery,portal_attempt,portal_bar}'::text[])
-                             name)));
+                        FROM unnest('{portal_endpoint,log_row,portal_delivery,portal_attempt,portal_bar}'::text[]
+                                    || 'event_types'::text) name)));
 END $$;

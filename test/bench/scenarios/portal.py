@@ -5,7 +5,7 @@ from functools import partial
 
 from harness import ROOT
 from harness.busy_log import fill_log
-from harness.portal import Client
+from harness.portal import Client, refill
 
 from ..lab import Lab, timed, verify
 from ..report import Report
@@ -36,9 +36,9 @@ class Log:
         # Only reading is measured, so spare the WAL of the rows' making.
         self._session.sql("""ALTER TABLE vector_internal.history SET UNLOGGED;
                              ALTER TABLE vector_internal.messages SET UNLOGGED; SET synchronous_commit = off""")
-        tenant = fill_log(database, messages, days=days)[0]
+        self._tenant = fill_log(database, messages, days=days)[0]
         self._session.sql("VACUUM ANALYZE")
-        self._client = Client(self._session, self._session.value("SELECT vector_portal_token(%s)", tenant))
+        self._client = Client(self._session, self._session.value("SELECT vector_portal_token(%s)", self._tenant))
         first_page = self._client.ok("GET", "/api/messages")
         verify("messages on a page", len(first_page["data"]), 50)
         self._ids = {"message": first_page["next"],
@@ -49,8 +49,7 @@ class Log:
             for path in paths:
                 self._client.ok("GET", "/api" + path.format(**self._ids))
 
-        # A customer would be held to their rate of searches.
-        self._session.sql("DELETE FROM vector_internal.portal_usage")
+        refill(self._session, self._tenant)
         visit()
         return 1000 * sum(timed(visit)[0] for _ in range(VISITS)) / VISITS
 
