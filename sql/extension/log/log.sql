@@ -71,7 +71,7 @@ BEGIN
 
     RETURN QUERY EXECUTE format($query$
         SELECT candidate.id, m.created_at, m.event_type, d.status, d.deliveries, d.succeeded, d.failed, d.pending,
-               vector_internal.one_line(left(m.payload::text, 1000), 200)
+               vector_internal.one_line(vector_internal.payload_part(m.payload, 1, 1000), 200)
         FROM (%s ORDER BY rank DESC, id DESC OFFSET 0) candidate,
              LATERAL (SELECT m.id, m.created_at, m.event_type, m.payload FROM vector_internal.messages m
                       WHERE m.id = candidate.id AND vector_internal.in_scope(m.tenant, $1) IS TRUE
