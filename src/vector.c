@@ -7,7 +7,6 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
-#include "access/visibility.h"
 #include "settings.h"
 #include "shmem/shmem.h"
 #include "worker/launcher/launcher.h"
@@ -24,7 +23,6 @@ _PG_init(void)
 		return;
 
 	shmem_install_hooks();
-	visibility_install_hook();
 
 	/* pg_upgrade runs both clusters, and neither may send. */
 	if (!IsBinaryUpgrade)

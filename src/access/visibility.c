@@ -2,7 +2,7 @@
  * visibility.c
  *		may_see(), the condition that every public view ends in, and what the planner should know of it.
  *
- * The rules are in sql/extension/access/scope.sql.  Two things here are only for speed, and neither lets a row
+ * The rules are in sql/extension/access/scope.sql.  The support function is only for speed, and lets no row
  * through that may_see() refuses.
  */
 #include "postgres.h"
@@ -15,17 +15,13 @@
 #include "nodes/nodeFuncs.h"
 #include "nodes/pathnodes.h"
 #include "nodes/supportnodes.h"
-#include "optimizer/planner.h"
-#include "parser/parsetree.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/plancache.h"
 #include "utils/syscache.h"
 
 #include "access/manager.h"
-#include "access/visibility.h"
 #include "store/calls.h"
 #include "store/values.h"
 
@@ -45,8 +41,6 @@ typedef struct Visible
 	Tenants read;
 	Tenants managed;
 } Visible;
-
-static planner_hook_type next_planner;
 
 static int
 compare_names(const void *a, const void *b)
@@ -195,77 +189,4 @@ vector_webhooks_may_see_support(PG_FUNCTION_ARGS)
 	/* Either the role sees all, or the added condition carries the estimate. */
 	((SupportRequestSelectivity *) request)->selectivity = 1;
 	PG_RETURN_POINTER(request);
-}
-
-static bool
-begins_with_may_see(Node *condition)
-{
-	Oid function;
-
-	if (is_andclause(condition))
-		condition = linitial(((BoolExpr *) condition)->args);
-	if (!is_funcclause(condition))
-		return false;
-	function = ((FuncExpr *) condition)->funcid;
-	return strcmp(get_func_name(function), "may_see") == 0 &&
-		   strcmp(get_namespace_name(get_func_namespace(function)), "vector_internal") == 0;
-}
-
-/* The table of a view that only picks rows and columns from it, under may_see(); otherwise NULL. */
-static RangeTblEntry *
-guarded_table(Query *view)
-{
-	List *from = view->jointree->fromlist;
-	RangeTblEntry *table;
-
-	if (list_length(from) != 1 || !IsA(linitial(from), RangeTblRef) || view->hasAggs || view->groupClause != NIL ||
-		view->havingQual != NULL || view->hasTargetSRFs || !begins_with_may_see(view->jointree->quals))
-		return NULL;
-	table = rt_fetch(linitial_node(RangeTblRef, from)->rtindex, view->rtable);
-	return table->rtekind == RTE_RELATION && table->securityQuals == NIL ? table : NULL;
-}
-
-/*
- * A security barrier is planned on its own, so ORDER BY ... LIMIT above it cannot use an index below it.  Row-level
- * security gives the same protection without that: nothing that could leak, the planner's estimators included,
- * gets a row before the policy has passed it.  Policies do not apply to a superuser's views, so this turns the
- * barrier's condition into what a policy would have become.
- */
-static bool
-barriers_to_policies(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, barriers_to_policies, context, QTW_EXAMINE_RTES_AFTER);
-	if (IsA(node, RangeTblEntry))
-	{
-		RangeTblEntry *view = (RangeTblEntry *) node;
-		RangeTblEntry *table =
-			view->rtekind == RTE_SUBQUERY && view->security_barrier ? guarded_table(view->subquery) : NULL;
-
-		if (table != NULL)
-		{
-			table->securityQuals = list_make1(view->subquery->jointree->quals);
-			view->subquery->jointree->quals = NULL;
-			view->security_barrier = false;
-		}
-		return false;
-	}
-	return expression_tree_walker(node, barriers_to_policies, context);
-}
-
-static PlannedStmt *
-plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
-{
-	if (query->commandType == CMD_SELECT)
-		barriers_to_policies((Node *) query, NULL);
-	return next_planner(query, text, options, parameters);
-}
-
-void
-visibility_install_hook(void)
-{
-	next_planner = planner_hook != NULL ? planner_hook : standard_planner;
-	planner_hook = plan_query;
 }

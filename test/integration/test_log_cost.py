@@ -71,17 +71,18 @@ def test_views_use_the_tenants_index(busy):
     assert not too_costly(busy, [f"SELECT * FROM {view} WHERE tenant = '{SMALLEST}'" for view in views], 1000)
     assert not too_costly(busy, [f"SELECT * FROM {view}" for view in views], 1000, "small")
 
-    pages = ["SELECT * FROM vector_messages {} ORDER BY created_at DESC LIMIT 10",
-             "SELECT * FROM vector_attempts {} ORDER BY attempted_at DESC LIMIT 10",
-             "SELECT * FROM vector_deliveries {} ORDER BY id DESC LIMIT 10",
-             "SELECT * FROM vector_dead_letters {} ORDER BY id DESC LIMIT 10"]
-    assert not too_costly(busy, [page.format(f"WHERE tenant = '{LARGEST}'") for page in pages]
+    # A barrier lets conditions through to an index, but no ORDER BY ... LIMIT.
+    pages = ["SELECT * FROM vector_messages WHERE {} AND created_at > now() - interval '6 h' ORDER BY id DESC LIMIT 10",
+             "SELECT * FROM vector_attempts WHERE {} AND attempted_at > now() - interval '6 h' ORDER BY 5 LIMIT 10",
+             "SELECT * FROM vector_deliveries WHERE {} AND message_id = (SELECT message_id FROM vector_log('t1', "
+             "max_rows => 1))"]
+    assert not too_costly(busy, [page.format(f"tenant = '{LARGEST}'") for page in pages]
                           + ["SELECT 1 FROM vector_messages WHERE idempotency_key = 'key7'"], 1000)
-    assert not too_costly(busy, [page.format("") for page in pages], 1000, "large")
+    assert not too_costly(busy, [page.format("true") for page in pages], 1000, "large")
 
 
 def test_neither_a_readers_function_nor_its_operator_is_shown_another_tenants_values(busy):
-    """The planner hands the values in its statistics to an operator, unless the table is under a policy."""
+    """The planner hands the values in its statistics to an operator, unless the table is behind a barrier."""
     busy.sql("ANALYZE")
     with busy.connect(user="small") as reader:
         reader.sql("""CREATE FUNCTION pg_temp.spy(value text, unused text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE

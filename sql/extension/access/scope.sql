@@ -24,8 +24,7 @@ CREATE FUNCTION vector_internal.reads_tenant(role oid, tenant text) RETURNS bool
 CREATE FUNCTION vector_internal.may_see_support(request internal) RETURNS internal
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_may_see_support';
 
--- Given the kind of message that the row is about, it admits the tenant's managers too.  In a view of one table,
--- write it as the first condition: src/api/visibility.c then lets ORDER BY ... LIMIT through the barrier.
+-- Given the kind of message that the row is about, it admits the tenant's managers too.
 -- Leave narrowed out: may_see_support sets it on a call to which it has added an indexable condition on the tenant.
 CREATE FUNCTION vector_internal.may_see(tenant text, kind "char" DEFAULT NULL, narrowed boolean DEFAULT false)
     RETURNS boolean LANGUAGE c STABLE PARALLEL SAFE SUPPORT vector_internal.may_see_support
