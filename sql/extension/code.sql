@@ -14,6 +14,7 @@
 \ir access/arguments.sql
 \ir access/levels.sql
 \ir access/manager.sql
+\ir access/guard.sql
 \ir access/scope.sql
 \ir access/grants.sql
 

@@ -2,3 +2,4 @@
 -- make puts this between setup/update.sql and the current code, so the functions are still those of 0.2.0.
 
 \ir 0.2.0/catching_up.sql
+\ir 0.2.0/access.sql

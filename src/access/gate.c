@@ -5,8 +5,9 @@
  * Each vector_<name>() is declared as vector_webhooks_enter, which calls the
  * function of the same name and signature in vector_internal.  The gate does
  * what that cannot: it remembers who called before SECURITY DEFINER hides it,
- * it tells a null from an argument that was left out, it holds a manager to its
- * tenants, and it keeps our own call stack out of the errors that users see.
+ * it asks for a level, it tells a null from an argument that was left out, it
+ * holds a manager to its tenants, and it keeps our own call stack out of the
+ * errors that users see.
  */
 #include "postgres.h"
 
@@ -20,6 +21,7 @@
 #include "access/arguments.h"
 #include "access/gate.h"
 #include "access/manager.h"
+#include "args/level.h"
 #include "base/compat.h"
 #include "callback/callback.h"
 #include "store/calls.h"
@@ -99,8 +101,10 @@ vector_webhooks_enter(PG_FUNCTION_ARGS)
 	current_call = &this;
 	PG_TRY();
 	{
-		const NullableDatum *tenant = arguments_translate(target->arguments, inner->args);
+		const NullableDatum *tenant;
 
+		level_require(target->name);
+		tenant = arguments_translate(target->arguments, inner->args);
 		if (tenant != NULL)
 			this.as_manager = manager_admit(target->name, target->is_definer, *tenant);
 		admitted = true;

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "args/input.h"
+#include "args/level.h"
 #include "args/result.h"
 #include "base/compat.h"
 #include "features/feature_table.h"
@@ -51,10 +52,11 @@ required_argument(FunctionCallInfo fcinfo, int number, const char *name)
 
 /* Find the feature that the first argument names. */
 static void
-find_feature(FunctionCallInfo fcinfo, FeatureDefinition *definition)
+find_feature(const char *function, FunctionCallInfo fcinfo, FeatureDefinition *definition)
 {
 	const char *name = TextDatumGetCString(required_argument(fcinfo, 0, "name"));
 
+	level_require(function);
 	shmem_require();
 	if (!feature_table_find(name, definition))
 		ereport(
@@ -186,7 +188,7 @@ vector_webhooks_feature_record(PG_FUNCTION_ARGS)
 {
 	FeatureDefinition definition;
 
-	find_feature(fcinfo, &definition);
+	find_feature("vector_feature_record", fcinfo, &definition);
 	PG_RETURN_BOOL(count_request(&definition.feature, !DatumGetBool(required_argument(fcinfo, 1, "success"))));
 }
 
@@ -195,7 +197,7 @@ vector_webhooks_feature_enabled(PG_FUNCTION_ARGS)
 {
 	FeatureDefinition definition;
 
-	find_feature(fcinfo, &definition);
+	find_feature("vector_feature_enabled", fcinfo, &definition);
 	PG_RETURN_BOOL(!features_read(&definition.feature).off);
 }
 
@@ -206,7 +208,7 @@ vector_webhooks_feature_perform(PG_FUNCTION_ARGS)
 	FeatureDefinition definition;
 	NullableDatum result;
 
-	find_feature(fcinfo, &definition);
+	find_feature("vector_feature_perform", fcinfo, &definition);
 
 	/* After an error it is too late to read tables. */
 	if (features_table_is_full())

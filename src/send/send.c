@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "args/input.h"
+#include "args/level.h"
 #include "net/traceparent.h"
 #include "send/event_types.h"
 #include "send/fan_out.h"
@@ -144,9 +145,11 @@ send_check_arguments(const NullableDatum args[7], Oid payload_type)
 Datum
 vector_webhooks_send(PG_FUNCTION_ARGS)
 {
-	Outgoing outgoing = send_check_arguments(fcinfo->args, get_fn_expr_argtype(fcinfo->flinfo, 1));
 	pg_uuid_t *id = palloc(sizeof(pg_uuid_t));
+	Outgoing outgoing;
 
+	level_require("vector_send");
+	outgoing = send_check_arguments(fcinfo->args, get_fn_expr_argtype(fcinfo->flinfo, 1));
 	*id = send_message(&outgoing);
 	PG_RETURN_UUID_P(id);
 }

@@ -11,6 +11,7 @@
 #include "utils/wait_event.h"
 
 #include "args/input.h"
+#include "args/level.h"
 #include "args/result.h"
 #include "settings.h"
 #include "shmem/features.h"
@@ -150,6 +151,7 @@ vector_webhooks_disconnect(PG_FUNCTION_ARGS)
 	Instant until;
 	int64 duration;
 
+	level_require("vector_disconnect");
 	input_require("duration", PG_ARGISNULL(0));
 	duration = value_microseconds(PG_GETARG_INTERVAL_P(0));
 	if (duration < 0)

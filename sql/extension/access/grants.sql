@@ -20,7 +20,9 @@ DECLARE
     bound constant text := 'bound_' || level;
     bindings constant text := format('vector_internal.tenant_%ss', level);
 BEGIN
-    -- Bindings go by name, so those of a dropped role must not pass to a new one.
+    -- What an earlier role of this name left must not pass to this one.
+    EXECUTE format('DELETE FROM %s WHERE role = $1 AND role_id IS DISTINCT FROM $2', bindings)
+    USING grantee, quote_ident(grantee)::regrole::oid;
     IF tenant IS NULL
        OR NOT EXISTS (SELECT FROM vector_internal.held_levels h WHERE h.role = grantee AND h.level = bound) THEN
         EXECUTE format('DELETE FROM %s WHERE role = $1', bindings) USING grantee;
@@ -40,12 +42,11 @@ BEGIN
     EXECUTE format('INSERT INTO %s VALUES ($1, $2) ON CONFLICT DO NOTHING', bindings) USING grantee, tenant;
 END $$;
 
--- Whether a role reaches all tenants at this level, by inheritance too.  Whoever may call vector_revoke is an admin.
+-- Whether a role reaches all tenants at this level, by inheritance too.
 CREATE FUNCTION vector_internal.is_unbound(grantee name, level text) RETURNS boolean LANGUAGE sql STABLE
     RETURN CASE level WHEN 'reader' THEN has_table_privilege(grantee, 'vector_internal.tenant_readers', 'SELECT')
                       ELSE has_function_privilege(grantee, 'vector_internal.level_manager()', 'EXECUTE') END
-        OR has_function_privilege(grantee, (SELECT m.objid FROM vector_internal.members m
-                                            WHERE m.public AND m.name = 'vector_revoke'), 'EXECUTE');
+        OR has_function_privilege(grantee, 'vector_internal.level_admin()', 'EXECUTE');
 
 CREATE FUNCTION vector_internal.vector_grant(role text, level text, tenant text DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -100,11 +101,13 @@ CREATE VIEW @extschema@.vector_roles WITH (security_barrier) AS
     SELECT h.role, replace(h.level, 'bound_', '') AS level,
            CASE h.level
                WHEN 'bound_reader' THEN
-                   ARRAY(SELECT b.tenant FROM vector_internal.tenant_readers b WHERE b.role = h.role ORDER BY 1)
+                   ARRAY(SELECT b.tenant FROM vector_internal.tenant_readers b
+                         WHERE b.role = h.role AND b.role_id = r.oid ORDER BY 1)
                WHEN 'bound_manager' THEN
-                   ARRAY(SELECT b.tenant FROM vector_internal.tenant_managers b WHERE b.role = h.role ORDER BY 1)
+                   ARRAY(SELECT b.tenant FROM vector_internal.tenant_managers b
+                         WHERE b.role = h.role AND b.role_id = r.oid ORDER BY 1)
            END AS tenants
-    FROM vector_internal.held_levels h
+    FROM vector_internal.held_levels h JOIN pg_roles r ON r.rolname = h.role
     WHERE vector_internal.may_see(NULL);
 COMMENT ON VIEW @extschema@.vector_roles IS 'the levels that each role was given; tenants is null unless it is bound';
 CALL vector_setup.allow('admin', 'vector_roles');

@@ -5,7 +5,7 @@
 -- A level is a set of audiences, and a role's privileges are derived from the levels that it holds.
 
 -- The audiences of each level.  An admin may also use every public object, and a manager the private
--- ones of 'any reader', which the views need.  The audience 'everyone' is PUBLIC, and belongs to no level.
+-- ones of 'any reader', which the views need.  The audience 'everyone' is PUBLIC, and part of every level.
 CREATE VIEW vector_internal.levels (level, audiences) AS
     VALUES ('sender', '{sender}'::text[]),
            ('bound_reader', '{any reader}'),
@@ -62,7 +62,7 @@ DECLARE
     names constant text[] := ARRAY(
         SELECT name FROM vector_internal.levels l, unnest(l.audiences) audience,
                          unnest(vector_internal.registered('for ' || audience)) name
-        WHERE l.level = objects_of.level) || ('level_' || level);
+        WHERE l.level = objects_of.level) || ('level_' || level) || vector_internal.registered('for everyone');
 BEGIN
     RETURN QUERY
     SELECT m.privilege, m.type, m.identity FROM vector_internal.members m

@@ -7,8 +7,8 @@
 CREATE FUNCTION vector_internal.has_level(role oid, level text) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
     RETURN has_function_privilege(role, 'vector_internal.level_' || level || '()', 'EXECUTE');
 
--- Whether a role was itself given a level.  Bindings go by name and outlast their role, so one counts only while
--- the role of that name was given the bound level: vector_grant clears what an earlier one left.
+-- Whether a role was itself given a level.  Bindings outlast DROP OWNED, so they count only while their role
+-- has the bound level itself.
 CREATE FUNCTION vector_internal.was_given(role oid, level text) RETURNS boolean
     LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -26,7 +26,8 @@ BEGIN
     ELSIF NOT vector_internal.has_level(role, 'bound_manager') THEN
         RETURN '{}'::text[];
     END IF;
-    RETURN ARRAY(SELECT b.tenant FROM vector_internal.tenant_managers b JOIN pg_roles r ON r.rolname = b.role
+    RETURN ARRAY(SELECT b.tenant FROM vector_internal.tenant_managers b
+                 JOIN pg_roles r ON r.rolname = b.role AND r.oid = b.role_id
                  WHERE pg_has_role(managed_tenants.role, r.oid, 'USAGE')
                    AND vector_internal.was_given(r.oid, 'bound_manager'));
 END $$;
@@ -69,7 +70,7 @@ BEGIN
         RETURN false;
     END IF;
 
-    -- Others were granted the function by hand; or they are readers, whom the views under it hold to their tenants.
+    -- Readers are held to their tenants by the views under the function.
     is_manager := vector_internal.has_level(role, 'manager') OR vector_internal.has_level(role, 'bound_manager');
     IF NOT (for_readers AND is_definer)
        AND (NOT is_manager OR for_readers AND vector_internal.has_level(role, 'bound_reader')) THEN

@@ -12,7 +12,8 @@ BEGIN
     IF has_table_privilege(role, 'vector_internal.tenant_readers'::regclass, 'SELECT') THEN
         RETURN NULL;
     END IF;
-    RETURN ARRAY(SELECT b.tenant FROM vector_internal.tenant_readers b JOIN pg_roles r ON r.rolname = b.role
+    RETURN ARRAY(SELECT b.tenant FROM vector_internal.tenant_readers b
+                 JOIN pg_roles r ON r.rolname = b.role AND r.oid = b.role_id
                  WHERE pg_has_role(read_tenants.role, r.oid, 'USAGE')
                    AND vector_internal.was_given(r.oid, 'bound_reader'));
 END $$;

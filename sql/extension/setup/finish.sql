@@ -10,7 +10,10 @@ BEGIN
                    FROM vector_setup.registrations GROUP BY topic) topics);
 END $$;
 
--- pg_dump leaves out the contents of an extension's tables and sequences unless they are marked.
+CALL vector_setup.guard_views();
+
+-- pg_dump leaves out the contents of an extension's tables and sequences unless they are marked.  A binding that
+-- counts no longer stays behind, since a restore would give it to whoever has the name.
 DO $$
 DECLARE
     relation regclass;
@@ -18,7 +21,9 @@ BEGIN
     FOR relation IN
         SELECT oid FROM pg_class WHERE relnamespace = 'vector_internal'::regnamespace AND relkind IN ('r', 'S') ORDER BY oid
     LOOP
-        PERFORM pg_extension_config_dump(relation, '');
+        PERFORM pg_extension_config_dump(relation, CASE
+            WHEN relation IN ('vector_internal.tenant_readers'::regclass, 'vector_internal.tenant_managers'::regclass)
+            THEN 'WHERE (role, role_id) IN (SELECT rolname, oid FROM pg_catalog.pg_roles)' ELSE '' END);
     END LOOP;
 END $$;
 
