@@ -25,6 +25,9 @@ extern int64 rate_next_turn(const RateLimiter *limiter, double per_second);
 /* Count a request that starts now. */
 extern void rate_take_turn(RateLimiter *limiter, double per_second, int64 now);
 
+/* For a poller, which takes many at once: count one if there is a turn for it.  Unused turns keep for a second. */
+extern bool rate_take_saved_turn(RateLimiter *limiter, double per_second, int64 now);
+
 /*
  * A limit that several endpoints share.  Each draws a ticket for a turn of its
  * own, so they take turns wherever they run; the limiter keeps the limit when
@@ -45,6 +48,9 @@ typedef struct RateTicket
 
 /* Count a request that starts now and return 0, or else return when to ask again with the same ticket. */
 extern int64 rate_share_turn(SharedRate *shared, double per_second, RateTicket *ticket, int64 now);
+
+/* rate_take_saved_turn() of a shared limit.  A poller cannot wait with a ticket, so it goes ahead of those who do. */
+extern bool rate_share_saved_turn(SharedRate *shared, double per_second, int64 now);
 
 /* Whether it can be forgotten, because a new one would behave the same. */
 extern bool rate_is_idle(const SharedRate *shared, int64 now);

@@ -108,6 +108,21 @@ tenant_rates_take_turn(uint64 tenant, double per_second, RateTicket *ticket)
 	return ask_at;
 }
 
+bool
+tenant_rates_take_saved_turn(uint64 tenant, double per_second)
+{
+	TenantRate *entry;
+	Instant now;
+	bool taken;
+
+	LWLockAcquire(shmem_lock(LOCK_TENANT_RATES), LW_EXCLUSIVE);
+	now = clock_now();
+	entry = find_or_add(tenant, now);
+	taken = entry != NULL && rate_share_saved_turn(&entry->rate, per_second, now);
+	LWLockRelease(shmem_lock(LOCK_TENANT_RATES));
+	return taken;
+}
+
 void
 tenant_rates_forget(uint64 tenant)
 {

@@ -18,6 +18,9 @@ extern uint64 tenant_key(Span tenant);
 /* See rate_share_turn(). */
 extern Instant tenant_rates_take_turn(uint64 tenant, double per_second, RateTicket *ticket);
 
+/* See rate_share_saved_turn(). */
+extern bool tenant_rates_take_saved_turn(uint64 tenant, double per_second);
+
 extern void tenant_rates_forget(uint64 tenant);
 
 #endif

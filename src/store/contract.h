@@ -47,8 +47,15 @@ typedef enum FunctionId
 #define REASON_DISABLED "the endpoint was disabled"
 #define REASON_DELETED "the endpoint was deleted"
 
-/* The special values of queue.due_at.  From DUE_PARKED on, in the year 287,000, rows wait behind their ordering key. */
+/* The URL of an endpoint that fetches its deliveries. */
+#define URL_POLL "poll"
+
+/*
+ * The special values of queue.due_at.  A poller has a row until its due_at less
+ * DUE_LEASED.  From DUE_PARKED on, in the year 287,000, rows wait behind their ordering key.
+ */
 #define DUE_TEST DT_NOBEGIN
+#define DUE_LEASED INT64CONST(8000000000000000000)
 #define DUE_PARKED INT64CONST(9000000000000000000)
 
 #endif

@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "base/compat.h"
 #include "store/catalog.h"
@@ -90,6 +91,17 @@ open_table(Store *store, TableId id, LOCKMODE mode)
 	if (table->relation == NULL)
 		table->relation = catalog_open_table(id, mode);
 	return table;
+}
+
+Store *
+store_open_with_past(TableId table)
+{
+	Store *store = store_open(NULL);
+	Relation relation = open_table(store, table, AccessShareLock)->relation;
+
+	store->snapshot = MemoryContextAllocZero(store->context, sizeof(SnapshotData));
+	InitNonVacuumableSnapshot(*store->snapshot, GlobalVisTestFor(relation));
+	return store;
 }
 
 static OpenTable *
@@ -382,8 +394,8 @@ store_delete(Store *store, TableId id, Row *row)
 	return true;
 }
 
-bool
-store_row_is_contended(Row *row)
+static TM_Result
+change_of(Row *row)
 {
 	BufferHeapTupleTableSlot *slot = (BufferHeapTupleTableSlot *) row;
 	TM_Result result;
@@ -391,7 +403,41 @@ store_row_is_contended(Row *row)
 	LockBuffer(slot->buffer, BUFFER_LOCK_SHARE);
 	result = HeapTupleSatisfiesUpdate(slot->base.tuple, GetCurrentCommandId(false), slot->buffer);
 	LockBuffer(slot->buffer, BUFFER_LOCK_UNLOCK);
-	return result != TM_Ok;
+	return result;
+}
+
+bool
+store_row_is_contended(Row *row)
+{
+	return change_of(row) != TM_Ok;
+}
+
+bool
+store_row_is_changed_by_another(Row *row)
+{
+	TM_Result change = change_of(row);
+
+	return change == TM_BeingModified || change == TM_Updated || change == TM_Deleted;
+}
+
+bool
+store_row_is_own(Row *row)
+{
+	return TransactionIdIsCurrentTransactionId(
+		HeapTupleHeaderGetXmin(ExecFetchSlotHeapTuple(row, false, NULL)->t_data));
+}
+
+bool
+store_row_is_past(Row *row)
+{
+	BufferHeapTupleTableSlot *slot = (BufferHeapTupleTableSlot *) row;
+	TransactionId dead_after;
+	HTSV_Result result;
+
+	LockBuffer(slot->buffer, BUFFER_LOCK_SHARE);
+	result = HeapTupleSatisfiesVacuumHorizon(slot->base.tuple, slot->buffer, &dead_after);
+	LockBuffer(slot->buffer, BUFFER_LOCK_UNLOCK);
+	return result == HEAPTUPLE_DEAD || result == HEAPTUPLE_RECENTLY_DEAD;
 }
 
 XLogRecPtr

@@ -40,6 +40,9 @@ extern bool store_try_lock(void);
 extern Store *store_open(Snapshot snapshot);
 extern void store_close(Store *store);
 
+/* Reads see every version of the table's rows that vacuum must keep, committed or not. */
+extern Store *store_open_with_past(TableId table);
+
 /* Each index has one scan.  The row it returns is valid until that scan moves or starts again. */
 extern void store_scan(Store *store, IndexId id, const Bound *bounds, int count);
 extern Row *store_next(Store *store, IndexId index);
@@ -67,6 +70,15 @@ extern bool store_delete(Store *store, TableId id, Row *row);
 
 /* Whether another transaction is changing the row, or has since the snapshot. */
 extern bool store_row_is_contended(Row *row);
+
+/* The same, where this transaction's own changes do not count. */
+extern bool store_row_is_changed_by_another(Row *row);
+
+/* Whether this transaction wrote this version of the row. */
+extern bool store_row_is_own(Row *row);
+
+/* Whether no snapshot that is taken from now on can see this version of the row. */
+extern bool store_row_is_past(Row *row);
 
 /* How far the WAL must be flushed before no crash can take the row back. */
 extern XLogRecPtr store_row_commit_lsn(Row *row);
@@ -126,6 +138,18 @@ static inline bool
 row_is_parked(const Row *delivery)
 {
 	return row_time(delivery, QUEUE_DUE_AT) >= DUE_PARKED;
+}
+
+static inline bool
+row_is_leased(const Row *delivery)
+{
+	return row_time(delivery, QUEUE_DUE_AT) >= DUE_LEASED && !row_is_parked(delivery);
+}
+
+static inline bool
+row_fetches(const Row *endpoint)
+{
+	return text_equals(row_text(endpoint, ENDPOINT_URL), span_of(URL_POLL));
 }
 
 static inline void
