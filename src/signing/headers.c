@@ -55,8 +55,10 @@ add_second_signature(Draft *draft, const Row *endpoint)
 	Scheme scheme =
 		scheme_load(row_datum(endpoint, ENDPOINT_SIGNATURE_SCHEME), row_nullable(endpoint, ENDPOINT_SIGNATURE_HEADER),
 					row_nullable(endpoint, ENDPOINT_SIGNATURE_OPTIONS));
+	char timestamp[TIMESTAMP_TEXT_SIZE];
 	Signed parts = {.id = span_of(draft->id),
-					.timestamp = span_of(draft->timestamp),
+					.timestamp =
+						timestamp_write(scheme.timestamp_format, strtoll(draft->timestamp, NULL, 10), timestamp),
 					.body = {draft->text.data + draft->body_start, draft->body_end - draft->body_start}};
 	StringInfoData value;
 

@@ -9,6 +9,7 @@
 
 #include "args/input.h"
 #include "args/result.h"
+#include "base/form.h"
 #include "base/json.h"
 #include "signing/scheme_load.h"
 #include "store/values.h"
@@ -34,6 +35,16 @@ find_header(Jsonb *headers, const char *name)
 	return (Span){value->val.string.val, value->val.string.len};
 }
 
+/* What should be JSON: the body, or what a form holds. */
+static Span
+unwrap(Span body, Span content_type)
+{
+	StringInfoData json;
+
+	initStringInfo(&json);
+	return form_to_json(&json, body, content_type) ? (Span){json.data, json.len} : body;
+}
+
 /* The text of a string or number in a body that may be anything. */
 static Span
 find_label(Span body, const char *path)
@@ -54,8 +65,24 @@ either(Span first, Span second)
 	return first.length > 0 ? first : second;
 }
 
+/* If the sender's time would be right in another format, the words that say so. */
 static const char *
-explain(SchemeVerdict verdict, const Scheme *scheme)
+suggest_format(const Scheme *scheme, Span timestamp, double now)
+{
+	double seconds;
+
+	for (TimestampFormat format = 0; format < NUM_TIMESTAMP_FORMATS; format++)
+	{
+		if (format != scheme->timestamp_format && timestamp_read(format, timestamp, &seconds) &&
+			Max(now - seconds, seconds - now) < SECS_PER_DAY)
+			return psprintf("; the sender's timestamp_format is %s", timestamp_format_names[format]);
+	}
+	return "";
+}
+
+/* A reason quotes nothing of the request, since it is kept. */
+static const char *
+explain(SchemeVerdict verdict, const Scheme *scheme, const Signed *parts, double now)
 {
 	switch (verdict)
 	{
@@ -64,10 +91,11 @@ explain(SchemeVerdict verdict, const Scheme *scheme)
 		case VERDICT_NO_ID:
 			return psprintf("the header %s is missing", scheme->id_header);
 		case VERDICT_NO_TIMESTAMP:
-			return psprintf("the header %s has no timestamp",
-							strstr(scheme->value, "{timestamp}") != NULL ? scheme->header : scheme->timestamp_header);
+			return psprintf("the header %s has no timestamp%s",
+							strstr(scheme->value, "{timestamp}") != NULL ? scheme->header : scheme->timestamp_header,
+							suggest_format(scheme, parts->timestamp, now));
 		case VERDICT_UNTIMELY:
-			return "the timestamp is outside the tolerance";
+			return psprintf("the timestamp is outside the tolerance%s", suggest_format(scheme, parts->timestamp, now));
 		default:
 			return "the signature does not match";
 	}
@@ -95,7 +123,7 @@ verify(const Scheme *scheme, ArrayType *secrets, Jsonb *headers, Signed *parts, 
 			verdict = scheme_verify(scheme, input_utf8(value_text(secret)), value, parts, now,
 									(double) tolerance / USECS_PER_SEC);
 	}
-	return explain(verdict, scheme);
+	return explain(verdict, scheme, parts, now);
 }
 
 static Field
@@ -111,6 +139,7 @@ vector_webhooks_verify_request(PG_FUNCTION_ARGS)
 	Jsonb *headers;
 	Signed parts;
 	const char *reason;
+	Span json;
 	Span type;
 
 	for (int i = 0; i < PG_NARGS(); i++)
@@ -130,19 +159,21 @@ vector_webhooks_verify_request(PG_FUNCTION_ARGS)
 	if (reason != NULL)
 		return result_row(fcinfo, &(Field){"reason", TEXTOID, CStringGetTextDatum(reason)}, 1);
 
-	type = either(find_header(headers, scheme.type_header), find_label(parts.body, scheme.type_path));
+	json = unwrap(parts.body, find_header(headers, "content-type"));
+	type = either(find_header(headers, scheme.type_header), find_label(json, scheme.type_path));
 	return result_row(fcinfo,
-					  (Field[]){label_field("event_id", either(find_label(parts.body, scheme.id_path), parts.id)),
-								label_field("event_type", either(type, find_label(parts.body, "$.type")))},
+					  (Field[]){label_field("event_id", either(find_label(json, scheme.id_path), parts.id)),
+								label_field("event_type", either(type, find_label(json, "$.type")))},
 					  2);
 }
 
 Datum
 vector_webhooks_tame_json(PG_FUNCTION_ARGS)
 {
+	Span content_type = PG_NARGS() > 1 ? value_text(PG_GETARG_DATUM(1)) : span_of("");
 	StringInfoData out;
 
 	initStringInfo(&out);
-	json_tame(&out, value_text(PG_GETARG_DATUM(0)));
+	json_tame(&out, unwrap(value_text(PG_GETARG_DATUM(0)), content_type));
 	return value_of_text((Span){out.data, out.len});
 }

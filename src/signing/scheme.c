@@ -10,7 +10,6 @@
 #include "signing/scheme.h"
 
 #define DIGEST_TEXT_SIZE (2 * EVP_MAX_MD_SIZE + 1)
-#define MAX_TIMESTAMP_DIGITS 18
 #define ITEM_SEPARATORS ",; "
 
 /* clang-format off */
@@ -258,20 +257,17 @@ is_signed(const Scheme *scheme, Span secret, const char *value, Signed parts)
 SchemeVerdict
 scheme_verify(const Scheme *scheme, Span secret, const char *value, Signed *parts, double now, double tolerance)
 {
-	char digits[MAX_TIMESTAMP_DIGITS + 1];
 	bool timed = strstr(scheme->signs, "{timestamp}") != NULL;
-	double age;
+	double signed_at = now;
 
 	if (strlen(value) > SCHEME_MAX_HEADER_BYTES)
 		return VERDICT_MISMATCH;
 	read_value(scheme, value, parts, NULL);
 	if (strstr(scheme->signs, "{id}") != NULL && parts->id.length == 0)
 		return VERDICT_NO_ID;
-	if (timed && !(text_is_digits(parts->timestamp) && text_copy(parts->timestamp, digits, sizeof(digits))))
+	if (timed && !timestamp_read(scheme->timestamp_format, parts->timestamp, &signed_at))
 		return VERDICT_NO_TIMESTAMP;
 	if (!is_signed(scheme, secret, value, *parts))
 		return VERDICT_MISMATCH;
-
-	age = timed ? now - strtod(digits, NULL) : 0;
-	return Max(age, -age) <= tolerance ? VERDICT_GENUINE : VERDICT_UNTIMELY;
+	return Max(now - signed_at, signed_at - now) <= tolerance ? VERDICT_GENUINE : VERDICT_UNTIMELY;
 }

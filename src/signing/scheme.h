@@ -6,6 +6,7 @@
 #define VECTOR_SCHEME_H
 
 #include "signing/signature.h"
+#include "signing/timestamp.h"
 
 /* No known sender's header is longer, and each Ed25519 signature in it takes a while to check. */
 #define SCHEME_MAX_HEADER_BYTES 1024
@@ -18,6 +19,7 @@ typedef struct Scheme
 	const char *signs; /* the pattern of what is signed */
 	const char *value; /* the pattern of the header's value */
 	Hash hash;
+	TimestampFormat timestamp_format;
 	bool base64;   /* or hex */
 	bool standard; /* the secret is a whsec_, whsk_ or whpk_ key, and signature.h writes the value */
 

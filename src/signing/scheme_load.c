@@ -32,6 +32,11 @@ apply_options(Scheme *scheme, Jsonb *options)
 	scheme->hash = strcmp(hash, "sha1") == 0 ? HASH_SHA1 : strcmp(hash, "sha512") == 0 ? HASH_SHA512 : HASH_SHA256;
 	scheme->base64 = strcmp(option(options, "encoding", ""), "base64") == 0;
 	scheme->timestamp_header = option(options, "timestamp_header", NULL);
+	for (TimestampFormat format = 0; format < NUM_TIMESTAMP_FORMATS; format++)
+	{
+		if (strcmp(option(options, "timestamp_format", ""), timestamp_format_names[format]) == 0)
+			scheme->timestamp_format = format;
+	}
 	scheme->id_header = option(options, "id_header", NULL);
 	scheme->id_path = option(options, "id_path", NULL);
 	scheme->type_header = option(options, "type_header", NULL);

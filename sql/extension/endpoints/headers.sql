@@ -46,7 +46,7 @@ DECLARE
 BEGIN
     SELECT * INTO scheme, header, options
     FROM vector_internal.clean_scheme(scheme, header, options,
-                                      '{signs,value,hash,encoding,timestamp_header,id_header}');
+                                      '{signs,value,hash,encoding,timestamp_header,timestamp_format,id_header}');
     IF scheme = 'standard' AND e.header_prefix = 'webhook' THEN
         header := coalesce(header, 'svix-signature');
     END IF;

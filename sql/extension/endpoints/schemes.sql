@@ -27,6 +27,8 @@ BEGIN
     RETURN CASE WHEN key = 'hash'
                     THEN vector_internal.clean_choice(key, replace(given, '-', ''), '{sha1,sha256,sha512}')
                 WHEN key = 'encoding' THEN vector_internal.clean_choice(key, given, '{hex,base64}')
+                WHEN key = 'timestamp_format'
+                    THEN vector_internal.clean_choice(key, translate(given, ' -_', ''), '{seconds,milliseconds,iso8601}')
                 WHEN key LIKE '%header' THEN vector_internal.clean_header_name(key, given)
                 WHEN key = 'signs' THEN given
                 ELSE vector_internal.trim_pasted(given) END;
