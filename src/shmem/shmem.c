@@ -11,6 +11,7 @@
 #include "shmem/allowances.h"
 #include "shmem/features.h"
 #include "shmem/registry.h"
+#include "shmem/rejections.h"
 #include "shmem/shmem.h"
 #include "shmem/tenant_rates.h"
 #include "shmem/tracker.h"
@@ -31,6 +32,7 @@ request_memory(void)
 	RequestAddinShmemSpace(tenant_rates_shmem_size());
 	RequestAddinShmemSpace(features_shmem_size());
 	RequestAddinShmemSpace(allowances_shmem_size());
+	RequestAddinShmemSpace(rejections_shmem_size());
 	RequestNamedLWLockTranche(TRANCHE_NAME, NUM_SHARED_LOCKS);
 }
 
@@ -46,6 +48,7 @@ attach_memory(void)
 	tenant_rates_shmem_init();
 	features_shmem_init();
 	allowances_shmem_init();
+	rejections_shmem_init();
 	LWLockRelease(AddinShmemInitLock);
 }
 
