@@ -74,7 +74,7 @@ def test_the_pages_show_what_their_examples_do(db, receiver):
         db.sql(example)
     assert receiver.wait_for(1)[0].body.decode() == blocks("formats.md", "json")[0].strip()
 
-    create, request = blocks("inbox.md", "sql")[:2]
+    create, request = blocks("receiving.md", "sql")[:2]
     db.sql(create)
     assert db.row(request) == ("accepted", "72d3162e", "issues", None)
     db.wait_for("SELECT * FROM issues", (7, "opened"))
@@ -96,7 +96,7 @@ def test_the_route_of_the_inbox_page_takes_real_requests(db):
         }
         server.close();
         await pool.end();
-        return statuses;""" % blocks("inbox.md", "js")[0], {
+        return statuses;""" % blocks("receiving.md", "js")[0], {
         "database": {"host": str(db.cluster.host), "port": db.cluster.port, "database": db.name, "user": "postgres"},
         "body": body, "headers": {"X-Hub-Signature-256": signature}})
     assert statuses == [204, 204, 400, 400]
