@@ -15,6 +15,7 @@
 \ir access/levels.sql
 \ir access/manager.sql
 \ir access/guard.sql
+\ir access/provider.sql
 \ir access/scope.sql
 \ir access/grants.sql
 
@@ -53,6 +54,7 @@
 \ir endpoints/oauth2.sql
 \ir endpoints/tls.sql
 \ir endpoints/lifecycle.sql
+\ir endpoints/stopping.sql
 \ir endpoints/secret.sql
 \ir endpoints/view.sql
 
@@ -69,6 +71,8 @@
 \ir log/log.sql
 \ir log/recovery.sql
 \ir log/backlog.sql
+\ir log/catch_up.sql
+\ir log/retract.sql
 \ir log/replay.sql
 \ir log/retention.sql
 \ir log/erasure.sql

@@ -75,7 +75,7 @@ def test_what_a_disabled_endpoint_missed_is_recovered(db, receiver):
     assert db.row(recover, endpoint_id, True) == (4, 0)
     assert not db.value("SELECT enabled FROM vector_endpoints")
     assert db.row(recover, endpoint_id, False) == (4, 4)
-    assert sorted(request.json["data"] for request in receiver.wait_for(4)) == [0, 1, 2, 3]
+    assert sorted(request.json["data"] for request in receiver.wait_for(3)) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("change", ["disable", "delete"])

@@ -18,11 +18,11 @@ BEGIN
             SELECT d.id, d.message_id, d.endpoint_id, coalesce(d.attempts, 0), m.kind,
                    coalesce((SELECT e.tenant FROM vector_internal.endpoints e WHERE e.id = d.endpoint_id), m.tenant),
                    CASE WHEN m.kind = vector_internal.kind('test') THEN '-infinity'
-                        ELSE clock_timestamp() + coalesce(delay, '0') END,
+                        ELSE greatest(clock_timestamp() + coalesce(delay, '0'), m.delayed_until) END,
                    clock_timestamp(), m.ordering_key,
                    CASE WHEN m.ordering_key IS NOT NULL THEN nextval('vector_internal.queue_position') END
             FROM unnest(ids, message_ids, endpoint_ids, attempts) d (id, message_id, endpoint_id, attempts),
-                 LATERAL (SELECT s.kind, s.tenant, s.ordering_key FROM vector_internal.messages s
+                 LATERAL (SELECT s.kind, s.tenant, s.ordering_key, s.delayed_until FROM vector_internal.messages s
                           WHERE s.id = d.message_id OFFSET 0) m
             RETURNING q.endpoint_id, q.due_at
         )
@@ -70,8 +70,8 @@ BEGIN
     RETURN vector_internal.send_message(m, endpoint_id);
 END $$;
 
--- Cancels an endpoint's pending deliveries, or only one of them, and returns how many.
-CREATE FUNCTION vector_internal.cancel_deliveries(endpoint_id uuid, reason text, delivery_id uuid DEFAULT NULL)
+-- Cancels an endpoint's pending deliveries, or only some of them, and returns how many.
+CREATE FUNCTION vector_internal.cancel_deliveries(endpoint_id uuid, reason text, ids uuid[] DEFAULT NULL)
     RETURNS bigint LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off
     AS $$
 DECLARE
@@ -81,8 +81,8 @@ BEGIN
     WITH gone AS (
         DELETE FROM vector_internal.queue q
         -- One condition or the other, so that the planner has no choice of index.
-        WHERE CASE WHEN cancel_deliveries.delivery_id IS NULL THEN q.endpoint_id = cancel_deliveries.endpoint_id
-                   ELSE q.id = cancel_deliveries.delivery_id END
+        WHERE CASE WHEN ids IS NULL THEN q.endpoint_id = cancel_deliveries.endpoint_id
+                   ELSE q.id = ANY (ids) END
         RETURNING q.*
     ), logged AS (
         INSERT INTO vector_internal.history
@@ -104,7 +104,8 @@ END $$;
 
 -- Makes finished deliveries pending again, with a fresh set of attempts, and returns their ids.  It
 -- passes over those that no longer have one of the statuses, which another recovery may just have
--- delivered, those of expunged messages, and those that retention or another recovery has locked.
+-- delivered, those of expunged or retracted messages, those that retention or another recovery has locked, and for a
+-- customer those that the provider cancelled.
 CREATE FUNCTION vector_internal.requeue_deliveries(ids uuid[], statuses text[] DEFAULT '{failed,cancelled,succeeded}')
     RETURNS uuid[] LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -126,7 +127,8 @@ BEGIN
             WHERE h.ctid = ANY (ARRAY(
                 SELECT l.ctid FROM vector_internal.history l
                 WHERE l.delivery_id = ANY (batch) AND l.status = ANY (statuses)
-                  AND CASE WHEN (SELECT NOT vector_internal.is_expunged(m.payload, m.url)
+                  AND NOT (vector_internal.cancelled_by_provider(l.status, l.error) AND vector_internal.by_customer())
+                  AND CASE WHEN (SELECT NOT vector_internal.is_expunged(m.payload, m.url) AND m.retracted_at IS NULL
                                  FROM vector_internal.messages m WHERE m.id = l.message_id FOR KEY SHARE SKIP LOCKED)
                            THEN l.kind <> vector_internal.kind('call') OR NOT vector_internal.is_withdrawn(l.message_id)
                       END
@@ -135,7 +137,7 @@ BEGIN
         )
         SELECT coalesce(array_agg(r.delivery_id), '{}') AS ids, array_agg(r.message_id) AS message_ids,
                array_agg(r.endpoint_id) AS endpoint_ids, array_agg(r.attempts) AS attempts
-        INTO moved FROM (SELECT * FROM reopened ORDER BY delivery_id) r;
+        INTO moved FROM (SELECT * FROM reopened ORDER BY message_id, delivery_id) r;
         PERFORM vector_internal.enqueue(moved.ids, moved.message_ids, moved.endpoint_ids, moved.attempts);
 
         -- Appending one element is done in place; appending an array would copy the whole.

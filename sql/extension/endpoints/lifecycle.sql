@@ -1,4 +1,4 @@
--- Creating, enabling, pausing and deleting endpoints.
+-- Creating and deleting endpoints.
 --
 -- Functions that take a secret, a header or a URL raise log_min_error_statement, so that an error
 -- in them does not copy the statement's text to the server log.
@@ -31,39 +31,6 @@ END $$;
 CALL vector_setup.expose('vector_endpoint_create', 'manager',
     'register a URL that receives a tenant''s webhooks; returns its id');
 
-CREATE FUNCTION vector_internal.enable_endpoint(endpoint_id uuid, tenant text) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF NOT (vector_internal.find_endpoint(endpoint_id, tenant, for_update => true)).enabled THEN
-        UPDATE vector_internal.endpoints
-        SET enabled = true, disabled_reason = NULL, disabled_at = NULL, generation = generation + 1
-        WHERE id = endpoint_id;
-        PERFORM vector_internal.reset_circuit(endpoint_id);
-    END IF;
-END $$;
-
-CREATE FUNCTION vector_internal.vector_endpoint_enable(endpoint_id uuid, tenant text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM vector_internal.enable_endpoint(endpoint_id, tenant);
-    PERFORM vector_internal.audit('endpoint.enable', tenant, endpoint_id);
-END $$;
-CALL vector_setup.expose('vector_endpoint_enable', 'manager',
-    'let a disabled endpoint receive new messages again; see also vector_reenable_and_recover');
-
-CREATE FUNCTION vector_internal.vector_endpoint_disable(endpoint_id uuid, tenant text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF (vector_internal.find_endpoint(endpoint_id, tenant, for_update => true)).enabled THEN
-        UPDATE vector_internal.endpoints
-        SET enabled = false, disabled_reason = 'manual', disabled_at = clock_timestamp() WHERE id = endpoint_id;
-        PERFORM vector_internal.count_at_commit(endpoint_id, 0, 1);
-    END IF;
-    PERFORM vector_internal.cancel_deliveries(endpoint_id, 'the endpoint was disabled');
-    PERFORM vector_internal.audit('endpoint.disable', tenant, endpoint_id);
-END $$;
-CALL vector_setup.expose('vector_endpoint_disable', 'manager',
-    'stop sending to an endpoint; pending and new deliveries are cancelled, and can be recovered');
-
 -- Also serves for the endpoints of notifiers.
 CREATE FUNCTION vector_internal.delete_endpoint(endpoint_id uuid) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -92,24 +59,3 @@ BEGIN
 END $$;
 CALL vector_setup.expose('vector_endpoint_delete', 'manager',
     'delete an endpoint and its secrets, and cancel its pending deliveries; its log stays');
-
-CREATE FUNCTION vector_internal.vector_endpoint_pause(endpoint_id uuid, until timestamptz DEFAULT NULL,
-                                                      tenant text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM vector_internal.find_endpoint(endpoint_id, tenant, for_update => true);
-    UPDATE vector_internal.endpoints SET paused_until = coalesce(until, 'infinity') WHERE id = endpoint_id;
-    PERFORM vector_internal.audit('endpoint.pause', tenant, endpoint_id, jsonb_build_object('until', until));
-    PERFORM vector_internal.wake(endpoint_id);
-END $$;
-CALL vector_setup.expose('vector_endpoint_pause', 'manager',
-    'hold an endpoint''s deliveries, until a given time or until resumed; they stay pending and use no attempt');
-
-CREATE FUNCTION vector_internal.vector_endpoint_resume(endpoint_id uuid, tenant text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM vector_internal.audit('endpoint.resume', tenant, endpoint_id);
-    PERFORM vector_internal.vector_endpoint_pause(endpoint_id, '-infinity'::timestamptz, tenant);
-END $$;
-CALL vector_setup.expose('vector_endpoint_resume', 'manager',
-    'end the pause of an endpoint');

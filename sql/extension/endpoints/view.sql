@@ -16,7 +16,12 @@ CREATE VIEW @extschema@.vector_endpoints WITH (security_barrier) AS
            e.tls_expires_at, e.tls_ca IS NOT NULL AS tls_ca, e.tls_ca_expires_at,
            -- A URL is sealed for its credentials or for a chat's path.  With the latter, only the key could tell.
            CASE WHEN e.url ~ '^https?://' THEN e.url ~ '^https?://[^/]*@'
-                WHEN e.shown_url NOT LIKE '%/...' THEN true END AS credentials
+                WHEN e.shown_url NOT LIKE '%/...' THEN true END AS credentials,
+           CASE WHEN e.previous_secret IS NOT NULL AND e.previous_secret_until > statement_timestamp()
+                THEN e.previous_secret_until END AS previous_secret_until,
+           CASE WHEN e.paused_until > statement_timestamp() THEN e.paused_by END AS paused_by,
+           CASE WHEN e.paused_until > statement_timestamp() THEN e.pause_reason END AS pause_reason,
+           e.disabled_by, e.disable_note, o.failing_since, e.enabled AND e.catch_up_at IS NOT NULL AS catching_up
     FROM vector_internal.endpoints e
     LEFT JOIN vector_internal.outages o ON o.endpoint_id = e.id AND o.generation = e.generation
     WHERE vector_internal.may_see(e.tenant, vector_internal.kind('webhook'))

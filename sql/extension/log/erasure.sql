@@ -74,8 +74,7 @@ BEGIN
 
     UPDATE vector_internal.messages m SET payload = NULL, url = NULL, headers = NULL, secret = NULL
     WHERE m.id = message.id;
-    PERFORM vector_internal.cancel_deliveries(q.endpoint_id, 'the message was expunged', q.id)
-    FROM vector_internal.queue q WHERE q.message_id = message.id;
+    PERFORM vector_internal.abandon_messages(ARRAY[message.id], 'expunged');
     UPDATE vector_internal.history h SET response_body = NULL
     WHERE h.message_id = message.id AND h.response_body IS NOT NULL;
     PERFORM vector_internal.audit('message.expunge', message.tenant,

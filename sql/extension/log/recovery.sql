@@ -25,14 +25,21 @@ BEGIN
         tenant := (SELECT e.tenant FROM vector_internal.endpoints e WHERE e.id = endpoint_id);
     END IF;
 
+    -- A replay or resend makes a delivery long after its message, and the window may hold either.
     -- Given a tenant, the window and the order are written so that no index of all tenants' deliveries fits them.
     WITH found AS (
         SELECT h.delivery_id, h.endpoint_id, e.enabled
         FROM vector_internal.history h LEFT JOIN vector_internal.endpoints e ON e.id = h.endpoint_id
         WHERE h.status = ANY (statuses)
           AND vector_internal.in_scope(h.tenant, vector_recover.tenant)
-          AND CASE WHEN vector_recover.tenant <> '' THEN (h.delivery_id >= first_id AND h.delivery_id < end_id) IS TRUE
-                   ELSE h.delivery_id >= first_id AND h.delivery_id < end_id END
+          AND CASE WHEN vector_recover.tenant <> '' THEN (h.delivery_id >= first_id) IS TRUE
+                   ELSE h.delivery_id >= first_id END
+          AND (h.delivery_id < end_id OR h.message_id >= first_id AND h.message_id < end_id
+                                         AND vector_internal.id_time(h.delivery_id) > until) IS TRUE
+          AND (h.attempted OR h.cause IS NULL)
+          AND NOT (vector_internal.cancelled_by_provider(h.status, h.error) AND vector_internal.by_customer())
+          AND (h.status <> 'succeeded' OR
+               (SELECT m.retracted_at IS NULL FROM vector_internal.messages m WHERE m.id = h.message_id))
           AND h.kind NOT IN (vector_internal.kind('alert'), vector_internal.kind('test')) AND e.deleted_at IS NULL
           AND vector_internal.within_reach(h.kind)
           AND (vector_recover.endpoint_id IS NULL OR h.endpoint_id = vector_recover.endpoint_id)
@@ -68,22 +75,7 @@ BEGIN
         'dry_run', nullif(dry_run, false)));
 END $$;
 CALL vector_setup.expose('vector_recover', 'manager',
-    'give finished deliveries created in a window a fresh set of attempts, oldest first');
-
-CREATE FUNCTION vector_internal.vector_reenable_and_recover(endpoint_id uuid, since timestamptz DEFAULT NULL,
-                                                        dry_run boolean DEFAULT false, tenant text DEFAULT NULL)
-    RETURNS @extschema@.vector_recovery
-    LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET client_min_messages = warning
-BEGIN ATOMIC
-    SELECT vector_internal.find_endpoint(endpoint_id, tenant);
-    SELECT vector_internal.audit('endpoint.reenable_and_recover', tenant, endpoint_id,
-                                 jsonb_build_object('since', since, 'dry_run', nullif(dry_run, false)));
-    SELECT vector_internal.enable_endpoint(endpoint_id, tenant) WHERE NOT dry_run;
-    SELECT vector_internal.vector_recover(coalesce(since, '-infinity'), endpoint_id => endpoint_id,
-                                      statuses => '{failed,cancelled}'::text[], dry_run => dry_run);
-END;
-CALL vector_setup.expose('vector_reenable_and_recover', 'manager',
-    'enable an endpoint, and send again its failed and cancelled deliveries');
+    'give the finished deliveries of a window a fresh set of attempts, oldest first');
 
 CREATE FUNCTION vector_internal.vector_dlq_retry_all(tenant text DEFAULT NULL) RETURNS bigint
     LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
@@ -119,12 +111,15 @@ BEGIN
     FROM vector_internal.endpoints e WHERE e.id = endpoint_id AND NOT e.enabled;
 END $$;
 
-CREATE FUNCTION vector_internal.refuse_if_expunged(message_id uuid) RETURNS void
+CREATE FUNCTION vector_internal.require_sendable(message_id uuid) RETURNS void
     LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
     PERFORM vector_internal.refuse(format('message "%s" was expunged', m.id), 'Its payload is gone: send a new one.',
                                    'object_not_in_prerequisite_state')
     FROM vector_internal.messages m WHERE m.id = message_id AND vector_internal.is_expunged(m.payload, m.url);
+    PERFORM vector_internal.refuse(format('message "%s" was retracted by the provider', m.id),
+                                   'It cannot be sent again.', 'object_not_in_prerequisite_state')
+    FROM vector_internal.messages m WHERE m.id = message_id AND m.retracted_at IS NOT NULL;
 END $$;
 
 -- Whether a pending delivery waits out the sender's delay, and the caller has only a manager's reach.
@@ -139,7 +134,9 @@ DECLARE
     called_at constant timestamptz := clock_timestamp();
 BEGIN
     PERFORM vector_internal.require_enabled(endpoint_id);
-    PERFORM vector_internal.refuse_if_expunged(d.message_id) FROM vector_internal.deliveries d WHERE d.id = delivery_id;
+    PERFORM vector_internal.require_sendable(d.message_id) FROM vector_internal.deliveries d WHERE d.id = delivery_id;
+    PERFORM vector_internal.require_own_deed('provider', 'cancelled this delivery') FROM vector_internal.history h
+    WHERE h.delivery_id = vector_retry.delivery_id AND vector_internal.cancelled_by_provider(h.status, h.error);
     PERFORM vector_internal.refuse(format('delivery "%s" was sent with a delay', q.id), 'Wait until it is due.',
                                    'object_not_in_prerequisite_state')
     FROM vector_internal.queue q
@@ -147,8 +144,9 @@ BEGIN
     PERFORM vector_internal.audit('delivery.retry', tenant, endpoint_id,
                                   jsonb_build_object('delivery_id', delivery_id));
 
-    -- One that is pending only stops waiting for its time.
-    UPDATE vector_internal.queue q SET due_at = called_at, scheduled_at = called_at
+    -- One that is pending gets an attempt ahead of its retry, as in log/catch_up.sql, or stops waiting for its delay.
+    UPDATE vector_internal.queue q
+    SET due_at = called_at, scheduled_at = called_at, regular_due_at = CASE WHEN q.attempts > 0 THEN q.due_at END
     WHERE q.id = delivery_id AND q.due_at > called_at AND q.parked_due_at IS NULL;
     IF FOUND THEN
         PERFORM vector_internal.wake(endpoint_id, called_at);
@@ -166,7 +164,7 @@ DECLARE
 BEGIN
     PERFORM vector_internal.audit('delivery.cancel', tenant, endpoint_id,
                                   jsonb_build_object('delivery_id', delivery_id));
-    RETURN vector_internal.cancel_deliveries(endpoint_id, 'cancelled by hand', delivery_id) > 0;
+    RETURN vector_internal.cancel_deliveries(endpoint_id, vector_internal.cancel_reason(), ARRAY[delivery_id]) > 0;
 END $$;
 CALL vector_setup.expose('vector_cancel', 'manager',
     'cancel a pending delivery; false if it had finished already');
@@ -180,12 +178,13 @@ BEGIN
     -- The lock keeps retention off the message until its new deliveries are visible.
     SELECT * INTO message FROM vector_internal.messages m
     WHERE m.id = message_id AND m.kind <> vector_internal.kind('alert') AND vector_internal.within_reach(m.kind)
-      AND vector_internal.in_scope(m.tenant, vector_resend.tenant) FOR KEY SHARE;
+      AND vector_internal.in_scope(m.tenant, vector_resend.tenant) AND NOT vector_internal.is_embargoed(m.delayed_until)
+    FOR KEY SHARE;
     IF NOT FOUND THEN
         PERFORM vector_internal.refuse_missing('message', message_id::text, 'vector_messages');
     END IF;
 
-    PERFORM vector_internal.refuse_if_expunged(message_id);
+    PERFORM vector_internal.require_sendable(message_id);
     IF message.kind = vector_internal.kind('call') AND vector_internal.is_withdrawn(message.id) THEN
         PERFORM vector_internal.refuse(
             format('call "%s" was withdrawn by its workflow', message.id),
@@ -196,7 +195,8 @@ BEGIN
     targets := ARRAY(SELECT DISTINCT d.endpoint_id FROM vector_internal.deliveries d WHERE d.message_id = message.id);
     IF endpoint_id IS NULL THEN
         targets := ARRAY(SELECT t FROM unnest(targets) t
-                         WHERE NOT EXISTS (SELECT FROM vector_internal.endpoints e WHERE e.id = t AND NOT e.enabled));
+                         WHERE NOT EXISTS (SELECT FROM vector_internal.endpoints e WHERE e.id = t AND NOT e.enabled)
+                           AND NOT (vector_internal.by_customer() AND vector_internal.was_stopped(message_id, t)));
     ELSE
         -- A message may go to a new endpoint, but only to one of its own tenant's.
         IF endpoint_id <> ALL (targets) AND (message.url IS NOT NULL OR
@@ -206,6 +206,8 @@ BEGIN
                 'Name an endpoint of the message''s tenant. A one-off request goes only to its own URL.');
         END IF;
         PERFORM vector_internal.require_enabled(endpoint_id);
+        PERFORM vector_internal.require_own_deed('provider', 'cancelled this message')
+        WHERE vector_internal.was_stopped(message_id, CASE WHEN endpoint_id = ANY (targets) THEN endpoint_id END);
         targets := ARRAY[endpoint_id];
     END IF;
 

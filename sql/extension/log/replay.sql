@@ -6,14 +6,15 @@ CREATE FUNCTION vector_internal.replayable_since(created_at timestamptz) RETURNS
     RETURN (SELECT max(r.cutoff) FROM vector_internal.retention_cutoffs r WHERE r.cutoff > created_at);
 
 -- A tenant's webhooks in a window that were not aimed and have no delivery to an endpoint, oldest first.
+-- One that the provider cancelled for any endpoint is left out.
 -- One snapshot covers queue and history, so a delivery that the worker is just moving is found in one of them.
 -- It covers retention's cutoff too, so a run that begins meanwhile is seen either with its cutoff or not at all.
-CREATE FUNCTION vector_internal.open_missed(e vector_internal.endpoints, since timestamptz, until timestamptz)
+CREATE FUNCTION vector_internal.open_unsent(e vector_internal.endpoints, since timestamptz, until timestamptz)
     RETURNS refcursor LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
-    missed refcursor;
+    unsent refcursor;
 BEGIN
-    OPEN missed NO SCROLL FOR EXECUTE format($query$
+    OPEN unsent NO SCROLL FOR EXECUTE format($query$
         SELECT m.id, m.aimed IS NULL
         FROM (SELECT id, kind, aimed, event_type FROM vector_internal.messages WHERE %s OFFSET 0) m
         WHERE m.kind = vector_internal.kind('webhook') AND m.aimed IS NOT TRUE
@@ -21,7 +22,9 @@ BEGIN
           AND NOT EXISTS (SELECT FROM vector_internal.queue q
                           WHERE q.message_id = m.id AND q.endpoint_id IS NOT DISTINCT FROM $4 OFFSET 0)
           AND NOT EXISTS (SELECT FROM vector_internal.history h
-                          WHERE h.message_id = m.id AND h.endpoint_id IS NOT DISTINCT FROM $4 OFFSET 0)
+                          WHERE h.message_id = m.id AND (h.endpoint_id IS NOT DISTINCT FROM $4
+                                                         OR vector_internal.cancelled_by_provider(h.status, h.error))
+                          OFFSET 0)
         $query$,
         CASE WHEN e.tenant IS NULL
             THEN 'tenant IS NULL AND id >= vector_internal.id_floor(greatest($2, vector_internal.replayable_since($6)))
@@ -29,7 +32,7 @@ BEGIN
             ELSE 'tenant = $1 AND created_at >= greatest($2, vector_internal.replayable_since($6))
                   AND created_at < $3 ORDER BY created_at, id' END)
     USING e.tenant, since, until, e.id, e.event_types, e.created_at;
-    RETURN missed;
+    RETURN unsent;
 END $$;
 
 -- Offers messages to an endpoint as a send would, and returns how many it wanted.  The lock keeps retention
@@ -47,7 +50,8 @@ BEGIN
         SELECT m.id, w.wanted, w.failure
         FROM vector_internal.messages m,
              vector_internal.endpoint_wants(e.event_types, e.filter, m.event_type, m.payload) w
-        WHERE m.id = ANY (ids) AND NOT vector_internal.is_expunged(m.payload, m.url) ORDER BY m.id
+        WHERE m.id = ANY (ids) AND NOT vector_internal.is_expunged(m.payload, m.url) AND m.retracted_at IS NULL
+        ORDER BY m.id
     LOOP
         IF offer.wanted THEN
             wanted := array_append(wanted, offer.id);
@@ -69,7 +73,7 @@ CREATE FUNCTION vector_internal.vector_replay(endpoint_id uuid, since timestampt
 DECLARE
     batch_size constant int := 2000;
     e constant vector_internal.endpoints := vector_internal.find_endpoint(endpoint_id, tenant);
-    missed refcursor;
+    unsent refcursor;
     message_id uuid;
     is_unknown boolean;
     batch uuid[] := '{}'::uuid[];
@@ -81,9 +85,9 @@ BEGIN
         PERFORM vector_internal.take_turn(endpoint_id), vector_internal.require_enabled(endpoint_id);
     END IF;
 
-    missed := vector_internal.open_missed(e, since, until);
+    unsent := vector_internal.open_unsent(e, since, until);
     LOOP
-        FETCH missed INTO message_id, is_unknown;
+        FETCH unsent INTO message_id, is_unknown;
         EXIT WHEN NOT FOUND;
         IF is_unknown THEN
             unknown := unknown + 1;
@@ -95,7 +99,7 @@ BEGIN
             batch := '{}';
         END IF;
     END LOOP;
-    CLOSE missed;
+    CLOSE unsent;
     replayed := replayed + vector_internal.replay_messages(e, batch, dry_run);
 
     IF unknown > 0 THEN

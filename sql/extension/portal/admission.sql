@@ -28,6 +28,7 @@ BEGIN
     PERFORM set_config('vector.actor', coalesce(token.actor, 'portal'), true);
     IF route.access NOT LIKE 'all %' THEN
         PERFORM vector_internal.act_as_manager();
+        PERFORM vector_internal.act_for_provider() WHERE token.tenant IS NULL;
     END IF;
 END $$;
 

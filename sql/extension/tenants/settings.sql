@@ -33,7 +33,8 @@ BEGIN
     ELSE
         UPDATE vector_internal.tenants
         SET name = t.name, time_zone = t.time_zone, rate_limit = t.rate_limit, max_endpoints = t.max_endpoints,
-            paused_until = t.paused_until
+            paused_until = t.paused_until, pause_reason = t.pause_reason,
+            limit_reason = CASE WHEN num_nonnulls(t.rate_limit, t.max_endpoints) > 0 THEN t.limit_reason END
         WHERE tenant = t.tenant;
     END IF;
     PERFORM vector_internal.wake_all();
@@ -41,7 +42,7 @@ END $$;
 
 CREATE FUNCTION vector_internal.vector_tenant_update(
     tenant text, name text DEFAULT NULL, time_zone text DEFAULT NULL, rate_limit float8 DEFAULT NULL,
-    max_endpoints int DEFAULT NULL, reset text[] DEFAULT NULL) RETURNS void
+    max_endpoints int DEFAULT NULL, reset text[] DEFAULT NULL, limit_reason text DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     changes constant jsonb := vector_internal.settings_to_change(reset, jsonb_build_object(
@@ -49,7 +50,8 @@ DECLARE
                                            200),
         'time_zone', vector_internal.clean_time_zone(time_zone),
         'rate_limit', vector_internal.check_range('rate_limit', rate_limit, 0.00001, 1000000),
-        'max_endpoints', vector_internal.check_range('max_endpoints', max_endpoints, 0, 1000000)));
+        'max_endpoints', vector_internal.check_range('max_endpoints', max_endpoints, 0, 1000000),
+        'limit_reason', vector_internal.clean_reason('limit_reason', limit_reason)));
 BEGIN
     PERFORM vector_internal.save_tenant(jsonb_populate_record(vector_internal.lock_tenant(tenant), changes)),
             vector_internal.audit('tenant.update', tenant, details => jsonb_build_object(
@@ -58,19 +60,24 @@ END $$;
 CALL vector_setup.expose('vector_tenant_update', 'admin',
     'change the given settings of a tenant; those named in reset are taken off');
 
-CREATE FUNCTION vector_internal.set_tenant_pause(tenant text, until timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION vector_internal.set_tenant_pause(tenant text, until timestamptz, reason text) RETURNS void
+    LANGUAGE plpgsql AS $$
 DECLARE
     t vector_internal.tenants := vector_internal.lock_tenant(tenant);
 BEGIN
+    t.pause_reason := coalesce(reason, CASE WHEN until IS NOT NULL AND t.paused_until > now() THEN t.pause_reason END);
     t.paused_until := until;
     PERFORM vector_internal.save_tenant(t);
 END $$;
 
-CREATE FUNCTION vector_internal.vector_tenant_pause(tenant text, until timestamptz DEFAULT NULL) RETURNS void
+CREATE FUNCTION vector_internal.vector_tenant_pause(tenant text, until timestamptz DEFAULT NULL,
+                                                    reason text DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM vector_internal.set_tenant_pause(tenant, coalesce(until, 'infinity')),
-            vector_internal.audit('tenant.pause', tenant, details => jsonb_build_object('until', until));
+    reason := vector_internal.clean_reason('reason', reason);
+    PERFORM vector_internal.set_tenant_pause(tenant, coalesce(until, 'infinity'), reason),
+            vector_internal.audit('tenant.pause', tenant,
+                                  details => jsonb_build_object('until', until, 'reason', reason));
 END $$;
 CALL vector_setup.expose('vector_tenant_pause', 'admin',
     'hold all of a tenant''s deliveries, until a given time or until resumed; they stay pending and use no attempt');
@@ -78,7 +85,7 @@ CALL vector_setup.expose('vector_tenant_pause', 'admin',
 CREATE FUNCTION vector_internal.vector_tenant_resume(tenant text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM vector_internal.set_tenant_pause(tenant, NULL), vector_internal.audit('tenant.resume', tenant);
+    PERFORM vector_internal.set_tenant_pause(tenant, NULL, NULL), vector_internal.audit('tenant.resume', tenant);
 END $$;
 CALL vector_setup.expose('vector_tenant_resume', 'admin', 'end the pause of a tenant');
 
@@ -106,7 +113,8 @@ CALL vector_setup.allow('any reader', 'scoped_tenants');
 
 CREATE VIEW @extschema@.vector_tenants WITH (security_barrier) AS
     SELECT known.tenant, t.name, t.time_zone, t.rate_limit, t.max_endpoints,
-           CASE WHEN t.paused_until > statement_timestamp() THEN t.paused_until END AS paused_until, known.endpoints
+           CASE WHEN t.paused_until > statement_timestamp() THEN t.paused_until END AS paused_until, known.endpoints,
+           CASE WHEN t.paused_until > statement_timestamp() THEN t.pause_reason END AS pause_reason, t.limit_reason
     FROM (SELECT tenant, count(id) AS endpoints
           FROM (SELECT tenant, id FROM vector_internal.endpoints
                 WHERE tenant IS NOT NULL AND kind = 'endpoint' AND deleted_at IS NULL

@@ -147,7 +147,7 @@ BEGIN
 
     -- Waits for a recovery that is sending one of them again.
     PERFORM FROM vector_internal.messages m WHERE m.id = ANY (calls) FOR UPDATE;
-    PERFORM vector_internal.cancel_deliveries(q.endpoint_id, 'the workflow run was cancelled', q.id)
+    PERFORM vector_internal.cancel_deliveries(q.endpoint_id, 'the workflow run was cancelled', ARRAY[q.id])
     FROM vector_internal.queue q WHERE q.message_id = ANY (calls);
     PERFORM vector_internal.withdraw_call(message) FROM unnest(calls) message WHERE message IS NOT NULL;
 END $$;
