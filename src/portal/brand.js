@@ -1,7 +1,7 @@
 // The company's name, logo and colour, and the choice between light and dark.
 
-import { remembered } from "./address.js";
 import { h, icon } from "./dom.js";
+import { remember, remembered } from "./visit.js";
 
 /** @type {import("./types.js").Brand} */
 export const brand = { name: "Webhooks", logo: null, accent: null, help_url: null };
@@ -47,7 +47,7 @@ export function applyTheme() {
 export function themeButton() {
   const toggle = () => {
     const shown = root.dataset.theme || (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
-    remembered("theme", shown === "dark" ? "light" : "dark");
+    remember("theme", shown === "dark" ? "light" : "dark");
     applyTheme();
   };
   return h("button", { class: "quiet", "aria-label": "Switch between light and dark", onclick: toggle }, icon("theme"));

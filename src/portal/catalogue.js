@@ -2,20 +2,21 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
+import { indented } from "./format.js";
 import { region } from "./region.js";
 import { badge, code, empty, heading } from "./widgets.js";
 
 /** @typedef {import("./types.js").EventType} EventType */
 
-/** @param {string} title @param {unknown} value */
+/** @param {string} title @param {?string} value */
 function sample(title, value) {
-  return value !== null && h("div", "", h("p", "help", title), code(JSON.stringify(value, null, 2)));
+  return value !== null && h("div", "", h("p", "help", title), code(indented(value)));
 }
 
 /** @param {EventType} type */
 function entry({ name, description, schema, example, deprecated }) {
   const samples = [sample("Example", example), sample("Schema", schema)];
-  return h("details", "",
+  return h("details", { "data-key": name },
     h("summary", "", h("span", "grow", h("code", "name", name), h("span", "help", description)),
       deprecated && badge("deprecated")),
     h("div", "padded samples", samples.some(Boolean) ? samples : h("p", "muted", "It has no example or schema.")));

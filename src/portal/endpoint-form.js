@@ -4,7 +4,7 @@ import { href } from "./address.js";
 import { get, send } from "./api.js";
 import { h } from "./dom.js";
 import { ask, textField } from "./forms.js";
-import { changed, region } from "./region.js";
+import { NEVER, changed, region } from "./region.js";
 import { badge, toast } from "./widgets.js";
 
 /** @typedef {import("./types.js").EventType} EventType */
@@ -31,7 +31,7 @@ function eventTypesField(chosen) {
     const offered = data.filter((type) => !type.deprecated || names.includes(type.name));
     input.value = names.filter((name) => !offered.some((type) => type.name === name)).join(", ");
     return offered.length > 0 && h("div", "choices", offered.map((type) => checkbox(type, names.includes(type.name))));
-  });
+  }, () => NEVER);
 
   const read = () => {
     const ticked = [...boxes.querySelectorAll("input")].filter((box) => box.checked).map((box) => box.value);
@@ -40,7 +40,8 @@ function eventTypesField(chosen) {
   };
   const element = h("fieldset", "", h("legend", "", "Events"),
     h("p", "help", "Choose none to receive them all."), boxes, others.element);
-  return { name: "event_types", element, read };
+  const isChanged = () => String(read()?.sort() ?? "") !== String([...new Set(chosen)].sort());
+  return { name: "event_types", element, read, isChanged };
 }
 
 /** @param {import("./types.js").Endpoint} [endpoint] */
@@ -62,8 +63,8 @@ export function addEndpoint() {
 
 /** @param {import("./types.js").Endpoint} endpoint */
 export function editEndpoint(endpoint) {
-  ask("Edit the endpoint", null, fields(endpoint), "Save", async (values) => {
-    await send("PATCH", `/endpoints/${endpoint.id}`, { ...values, url: values.url ?? "" });
+  ask("Edit the endpoint", null, fields(endpoint), "Save", async (_, changes) => {
+    await send("PATCH", `/endpoints/${endpoint.id}`, { ...changes, url: changes.url === null ? "" : changes.url });
     changed("Saved.");
   });
 }

@@ -11,7 +11,7 @@ import { relative, shownUrl, time } from "./format.js";
 import { ask, timeField } from "./forms.js";
 import { latestMessages } from "./messages.js";
 import { recover, replay } from "./recovery.js";
-import { actionButton, changed, region } from "./region.js";
+import { QUICK, SLOW, actionButton, changed, region } from "./region.js";
 import { secretOptions } from "./secret.js";
 import { sendTest } from "./test-event.js";
 import { backLink, button, card, facts, heading, link, notice, tabs, toast } from "./widgets.js";
@@ -91,8 +91,8 @@ function details(endpoint) {
 }
 
 /** @param {Endpoint} endpoint */
-function isUnsettled({ pending, enabled, paused_until }) {
-  return pending > 0 && enabled && !paused_until;
+function pace({ pending, enabled, paused_until }) {
+  return pending > 0 && enabled && !paused_until ? QUICK : SLOW;
 }
 
 /** @param {string} id @param {() => Promise<Endpoint>} load */
@@ -103,7 +103,7 @@ function overview(id, load) {
     link(href("/messages", { endpoint_id: id }), "View all"),
   ];
   return [
-    h("div", "columns", chartCard(id), card("Details", null, region(load, details, isUnsettled))),
+    h("div", "columns", chartCard(id), card("Details", null, region(load, details, pace))),
     card("Latest messages", actions, latestMessages(id)),
   ];
 }
@@ -117,8 +117,9 @@ export function endpointScreen(id, tab = "") {
   const sections = [["Overview", ""], ["Signing secret", "/secret"], ["Advanced", "/advanced"]];
   return [
     backLink(href("/endpoints"), "Endpoints"),
-    region(load, summary, isUnsettled),
+    region(load, summary, pace),
     tabs("Endpoint", sections.map(([label, path]) => [label, href(`/endpoints/${id}${path}`), path === tab])),
-    ...(tab ? [region(load, tab === "/secret" ? secretOptions : advancedOptions)] : overview(id, load)),
+    ...(tab === "/secret" ? [region(load, secretOptions, () => Infinity)]
+      : tab ? [region(load, advancedOptions)] : overview(id, load)),
   ];
 }

@@ -82,14 +82,25 @@ export function time(moment) {
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
 
-/** "5 minutes ago" or "in 2 hours". @param {?string} moment */
-export function relative(moment) {
-  if (!moment) return NOTHING;
+/** @param {string} moment */
+function relativeText(moment) {
   const seconds = (Date.parse(moment) - Date.now()) / 1000;
   const [unit, length] = UNITS.find(([, length]) => Math.abs(seconds) >= length) ?? ["second", 1];
   const words = new Intl.RelativeTimeFormat("en", { numeric: unit === "second" ? "auto" : "always" });
-  return timeElement(moment, words.format(Math.round(seconds / length), unit));
+  return words.format(Math.round(seconds / length), unit);
 }
+
+/** "5 minutes ago" or "in 2 hours", which keeps time. @param {?string} moment */
+export function relative(moment) {
+  return moment ? Object.assign(timeElement(moment, relativeText(moment)), { className: "relative" }) : NOTHING;
+}
+
+setInterval(() => {
+  for (const each of document.hidden ? [] : document.querySelectorAll("time.relative")) {
+    const text = relativeText(each.getAttribute("datetime") ?? "");
+    if (text !== each.textContent) each.textContent = text;
+  }
+}, 1000);
 
 /** How far the clock is ahead of UTC at a moment, in milliseconds. @param {number} moment */
 function offsetAt(moment) {

@@ -1,14 +1,17 @@
 // Forms and dialogs.  A field has the name of the API's, so a refusal finds its place beside it.
 
 import { here, hereWith } from "./address.js";
-import { Refusal } from "./api.js";
-import { fill, h, icon, newId } from "./dom.js";
-import { fromLocalInput, timeZone, toLocalInput } from "./format.js";
+import { JsonText, Refusal } from "./api.js";
+import { fill, h, icon, landmark, newId } from "./dom.js";
+import { goTo, markOf } from "./focus.js";
+import { fromLocalInput, indented, timeZone, toLocalInput } from "./format.js";
 import { changed } from "./region.js";
 import { button, explain } from "./widgets.js";
 
 /** @typedef {import("./dom.js").Content} Content */
-/** @typedef {{name: string, element: HTMLElement, read: () => unknown}} Field */
+/** @typedef {{name: string, element: HTMLElement, read: () => unknown, isChanged: () => boolean}} Field */
+/** @typedef {Record<string, any>} Values */
+/** @typedef {(values: Values, changes: Values) => Promise<unknown>} Submit changes has only what was edited */
 /** @typedef {{value?: ?string, help?: string, placeholder?: string, type?: string, rows?: number}} Options */
 
 /**
@@ -22,7 +25,11 @@ function labelled(name, label, control, { value, help }) {
   control.setAttribute("aria-describedby", helpId);
   const element = h("div", "field", h("label", { for: id }, label), control,
     h("div", { id: helpId }, h("p", "problem"), help && h("p", "help", help)));
-  return { name, element, read: () => (control.value.trim() ? control.value : null) };
+  // A control drops line breaks and the like, so one that was left alone gives back what it was given.
+  const shown = control.value;
+  const isChanged = () => control.value !== shown;
+  const read = () => (isChanged() ? control.value.trim() && control.value : value ?? shown) || null;
+  return { name, element, isChanged, read };
 }
 
 /** @param {string} name @param {string} label @param {Options} options */
@@ -45,6 +52,7 @@ export function timeField(name, label, options = {}) {
   const field = textField(name, timeZone() ? `${label} (${timeZone()})` : label,
     { ...options, value, type: "datetime-local" });
   const read = () => {
+    if (value && !field.isChanged()) return options.value;
     // One that is partly filled in has no value either.
     if (!field.read() && !field.element.querySelector("input")?.validity.badInput) return null;
     const moment = fromLocalInput(String(field.read()));
@@ -54,12 +62,13 @@ export function timeField(name, label, options = {}) {
   return { ...field, read };
 }
 
-/** @param {string} name @param {string} label @param {unknown} value @param {Options} options */
-export function jsonField(name, label, value, options) {
-  const field = textField(name, label, { ...options, rows: 4, value: value ? JSON.stringify(value, null, 2) : null });
+/** @param {string} name @param {string} label @param {?string} json @param {Options} options */
+export function jsonField(name, label, json, options) {
+  const field = textField(name, label, { rows: 4, ...options, value: json && indented(json) });
   const read = () => {
+    const text = String(field.read());
     try {
-      return JSON.parse(String(field.read()));
+      return JSON.parse(text) === null ? null : new JsonText(text);
     } catch (error) {
       throw new Refusal({ message: "this is not valid JSON", hint: explain(error)[0], field: name });
     }
@@ -67,24 +76,39 @@ export function jsonField(name, label, value, options) {
   return { ...field, read };
 }
 
-/** @param {Field[]} fields @returns {Record<string, any>} */
-function valuesOf(fields) {
+/** @param {Field[]} fields @returns {Values} */
+export function valuesOf(fields) {
   return Object.fromEntries(fields.map((field) => [field.name, field.read()]));
 }
 
-/** @param {unknown} error @param {Field[]} fields @param {HTMLElement} otherwise */
-function showProblem(error, fields, otherwise) {
-  const field = fields.find(({ name }) => error instanceof Refusal && name === error.field)?.element;
-  fill(field?.querySelector(".problem") ?? otherwise, explain(error).join(" "));
-  const control = field?.querySelector("input, select, textarea");
-  if (!(control instanceof HTMLElement)) return;
-  control.ariaInvalid = "true";
-  control.focus();
+/** The API's words, with the form's labels for its fields. @param {unknown} error @param {Field[]} fields */
+function inFormsWords(error, fields) {
+  const labelOf = (/** @type {string} */ word) =>
+    fields.find(({ name }) => name === word.toLowerCase())?.element.querySelector("legend, label")?.textContent;
+  return explain(error).join(" ").replace(/"[^"]*"|\b\w+_\w+\b|^\w+/g, (word) => labelOf(word) ?? word);
 }
 
 /**
- * @param {Field[]} fields @param {string} label of the button
- * @param {(values: Record<string, any>) => Promise<unknown>} submit
+ * Shows a refusal at its field, and returns that.  With none, it clears the last.
+ * @param {unknown} error @param {Field[]} fields @param {Element} otherwise
+ */
+export function showProblem(error, fields, otherwise) {
+  for (const { element } of fields) {
+    for (const old of element.querySelectorAll(".problem")) fill(old);
+    for (const control of element.querySelectorAll("[aria-invalid]")) control.ariaInvalid = null;
+  }
+  fill(otherwise);
+  if (!error) return null;
+  const place = fields.find(({ name }) => error instanceof Refusal && name === error.field)?.element
+    .querySelector(".problem");
+  fill(place ?? otherwise, inFormsWords(error, fields));
+  const control = /** @type {?HTMLElement} */ (place?.closest(".field")?.querySelector("input, select, textarea"));
+  control?.setAttribute("aria-invalid", "true");
+  return control;
+}
+
+/**
+ * @param {Field[]} fields @param {string} label of the button @param {Submit} submit
  * @param {{before?: Content, after?: Content, beside?: Content, kind?: string}} more
  */
 export function form(fields, label, submit, { before, after, beside, kind = "primary" } = {}) {
@@ -98,12 +122,11 @@ export function form(fields, label, submit, { before, after, beside, kind = "pri
     event.preventDefault();
     if (go.ariaDisabled) return;
     go.ariaDisabled = "true";
-    for (const old of element.querySelectorAll(".problem")) fill(old);
-    for (const control of element.querySelectorAll("[aria-invalid]")) control.ariaInvalid = null;
+    showProblem(null, fields, problem);
     try {
-      await submit(valuesOf(fields));
+      await submit(valuesOf(fields), valuesOf(fields.filter((field) => field.isChanged())));
     } catch (error) {
-      showProblem(error, fields, problem);
+      showProblem(error, fields, problem)?.focus();
     }
     go.ariaDisabled = null;
   }
@@ -129,7 +152,12 @@ export function filters(makeFields) {
 export function dialog(title, content) {
   const id = newId();
   const element = h("dialog", { "aria-labelledby": id });
-  element.addEventListener("close", () => element.remove());
+  // What opened it may be drawn anew meanwhile.
+  const opener = markOf(document.activeElement ?? document.body);
+  element.addEventListener("close", () => {
+    element.remove();
+    if (document.activeElement === document.body) goTo(opener, landmark("main"));
+  });
   const close = () => element.close();
   const cross = h("button", { class: "quiet close", "aria-label": "Close", onclick: close }, icon("close"));
   fill(element, h("h2", { id }, title), content(close), cross);
@@ -141,9 +169,9 @@ export function dialog(title, content) {
 /**
  * A dialog that closes once its form is accepted.
  * @param {string} title @param {?string} text @param {Field[]} fields @param {string} label
- * @param {(values: Record<string, any>) => Promise<unknown>} submit
+ * @param {Submit} submit
  */
 export function ask(title, text, fields, label, submit, kind = "primary") {
-  dialog(title, (close) => form(fields, label, (values) => submit(values).then(close),
+  dialog(title, (close) => form(fields, label, (...given) => submit(...given).then(close),
     { before: text && h("p", "muted", text), beside: button("Cancel", close), kind }));
 }

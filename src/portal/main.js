@@ -1,16 +1,18 @@
 // Finds the screen for the address, and puts the header above it.
 
-import { here, href, remembered, takeLink } from "./address.js";
+import { here, href } from "./address.js";
 import { get, session } from "./api.js";
 import { applyTheme, brand, brandMark, loadBrand, themeButton } from "./brand.js";
 import { catalogueScreen } from "./catalogue.js";
 import { fill, h, landmark } from "./dom.js";
 import { endpointScreen } from "./endpoint.js";
 import { endpointsScreen } from "./endpoints.js";
+import { goTo, keepingFocus } from "./focus.js";
 import { messageScreen } from "./message.js";
 import { messagesScreen } from "./messages.js";
 import { auditScreen, backlogScreen, deadLettersScreen, overviewScreen, systemScreen } from "./operator.js";
-import { keepingFocus } from "./region.js";
+import { region } from "./region.js";
+import { begin, keepPlace, leave, remember, remembered, takeLink, takePlace } from "./visit.js";
 import { backLink, badge, button, empty, explain, link, notice, tabs } from "./widgets.js";
 
 /** @typedef {import("./dom.js").Content} Content */
@@ -33,7 +35,7 @@ const OPERATOR = [
   { path: "/audit", title: "Audit", list: auditScreen },
 ];
 
-const ADDRESS = /^(\/[a-z-]+)(?:\/([0-9a-f-]{36})(\/secret|\/advanced)?)?$/;
+const ADDRESS = /^(\/[a-z-]+)(?:\/([0-9a-f-]{36})(\/secret|\/advanced)?)?\/?$/;
 
 let shownPath = "";
 let sessionKey = "";
@@ -49,15 +51,31 @@ function alone(...words) {
   return h("div", "card alone", h("h1", "hidden", words[1]), empty(...words));
 }
 
-function showExpired() {
+/** Takes away all that a token has shown. */
+function clear() {
   turn++;
-  sessionKey = "";
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  const onward = brand.help_url && h("a", { class: "button primary", href: brand.help_url, target: "_top" }, "Go back");
+  sessionKey = shownPath = "";
+  for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
+  fill(landmark("main"));
+  fill(landmark("toasts"));
   showHeader();
-  fill(landmark("main"), alone("clock", remembered("token") ? "This link has expired" : "This link is incomplete",
-    "Go back to where you opened this page, and open it again. Your webhooks are not affected.", onward));
+}
+
+function showSignedOut() {
+  clear();
+  keepPlace();
+  const url = brand.help_url?.replace("{page}", encodeURIComponent(here().path));
+  const onward = url && h("a", { class: "button primary", href: url, target: "_top" }, "Continue");
+  const how = window === parent ? "Open this page again from your account." : "Reload the page.";
+  fill(landmark("main"), alone("clock", remembered("token") ? "This link has expired" : "Sign in to continue",
+    `${url ? "" : how} Your webhooks are not affected.`, onward));
   landmark("main").focus();
+}
+
+/** What holds for all of a customer's endpoints. @param {import("./types.js").Session} now */
+function accountNotice(now) {
+  return now.paused_until &&
+    notice("warn", "All deliveries are paused", "Messages are kept, and are sent when the pause ends.");
 }
 
 /** @param {Section[]} sections @param {Section} [current] */
@@ -78,33 +96,38 @@ function showScreen() {
   const section = [...CUSTOMER, ...home].find((each) => each.path === path);
   const screen = id ? section?.one?.(id, tab) : section?.list();
   const sections = section && CUSTOMER.includes(section) ? CUSTOMER : home;
-  const paused = sections === CUSTOMER && session.paused_until &&
-    notice("warn", "All deliveries are paused", "Messages are kept, and are sent when the pause ends.");
+  // The screen tells of a failure.
+  const account = sections === CUSTOMER && region(() => get("/session").catch(() => session), accountNotice);
 
   showNavigation(sections, section);
   document.title = section ? `${section.title} \u2013 ${brand.name}` : brand.name;
   const main = landmark("main");
-  keepingFocus(main, () => fill(main, paused,
+  keepingFocus(main, () => fill(main, account && Object.assign(account, { className: "region account" }),
     screen ?? alone("alert", "There is no such page", "The address may be mistyped.", link("#/", "Go to the start"))));
   if (shownPath && shownPath !== `${path}/${id}`) {
-    main.focus({ preventScroll: true });
     scrollTo(0, 0);
+    // Back in a list, the row that was opened has the focus.
+    goTo({ key: shownPath.startsWith(`${path}/`) && !id ? shownPath.slice(path.length + 1) : "", tag: "A" }, main);
   }
   shownPath = `${path}/${id}`;
 }
 
 async function navigate() {
+  if (takeLink()) clear();
   const mine = ++turn;
-  takeLink();
   applyTheme();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  if (!remembered("token")) return showSignedOut();
   const key = JSON.stringify([remembered("token"), here().query.get("tenant")]);
   try {
     const answer = key === sessionKey ? session : await get("/session");
     if (mine !== turn) return;
     Object.assign(session, answer);
     sessionKey = key;
-    showScreen();
+    const tenant = here().query.get("tenant");
+    takePlace(session.operator ? "" : session.tenant ?? "");
+    if (tenant === here().query.get("tenant")) showScreen();
+    else navigate();
   } catch (error) {
     if (mine !== turn) return;
     showHeader();
@@ -112,9 +135,12 @@ async function navigate() {
   }
 }
 
-takeLink();
+begin();
 applyTheme();
 await loadBrand();
-addEventListener("expired", showExpired);
+addEventListener("expired", showSignedOut);
 addEventListener("hashchange", navigate);
+// The browser may keep this page alive, and show it again on Back.
+addEventListener("pagehide", () => (leave(), clear()));
+addEventListener("pageshow", (event) => event.persisted && (remember("token", null), navigate()));
 navigate();

@@ -4,7 +4,7 @@ import { href, withQuery } from "./address.js";
 import { get, request, send, session } from "./api.js";
 import { h } from "./dom.js";
 import { DOT, duration, indented, relative, shownUrl, time } from "./format.js";
-import { actionButton, region } from "./region.js";
+import { NEVER, QUICK, SLOW, actionButton, region } from "./region.js";
 import { backLink, badge, card, code, copyButton, empty, facts, heading, link } from "./widgets.js";
 
 /** @typedef {import("./types.js").Delivery} Delivery */
@@ -56,7 +56,7 @@ function payloadCard(id) {
   const load = () => request("GET", withQuery(`/messages/${id}/payload`));
   const show = (/** @type {string} */ json) =>
     json === "null" ? empty("inbox", "No payload", "It was empty, or has been erased.") : code(indented(json));
-  return card("Payload", copyButton(load), region(load, show));
+  return card("Payload", copyButton(load), region(load, show, () => NEVER));
 }
 
 /** @param {Message} message @param {HTMLElement} payload */
@@ -79,6 +79,7 @@ export function messageScreen(id) {
   return [
     backLink(href("/messages"), "Messages"),
     region(() => get(`/messages/${id}`), (message) => show(message, payload),
-      (/** @type {Message} */ { deliveries }) => deliveries.some((delivery) => delivery.status === "pending")),
+      (/** @type {Message} */ { deliveries }) => deliveries.some((delivery) => delivery.status === "pending")
+        ? QUICK : SLOW),
   ];
 }

@@ -5,8 +5,8 @@ import { get } from "./api.js";
 import { h } from "./dom.js";
 import { NOTHING, capitalised, time, withoutScheme } from "./format.js";
 import { choiceField, filters, textField, timeField } from "./forms.js";
-import { region } from "./region.js";
-import { badge, empty, heading, link, pager, table } from "./widgets.js";
+import { QUICK, SLOW, region } from "./region.js";
+import { badge, empty, heading, link, paged, table } from "./widgets.js";
 
 /** @typedef {import("./types.js").LogEntry} LogEntry */
 /** @typedef {import("./types.js").Page<LogEntry>} Page */
@@ -23,8 +23,8 @@ const COLUMNS = [
 ];
 
 /** @param {Page} page */
-function hasPending({ data }) {
-  return data.some((message) => message.status === "pending");
+function pace({ data }) {
+  return data.some((message) => message.status === "pending") ? 3 * QUICK : SLOW;
 }
 
 function noMessages() {
@@ -35,7 +35,7 @@ function noMessages() {
 export function latestMessages(endpoint_id) {
   const quiet = () => empty("inbox", "No recent messages", "Send a test, or choose View all to look further back.");
   return region(() => get("/messages", { endpoint_id, max_rows: 8 }),
-    (/** @type {Page} */ { data }) => (data.length ? table(COLUMNS, data) : quiet()), hasPending);
+    (/** @type {Page} */ { data }) => (data.length ? table(COLUMNS, data) : quiet()), pace);
 }
 
 /** Its choices come later; the one in the address is there from the start. @param {?string} [value] */
@@ -54,8 +54,8 @@ function endpointFilter(value) {
 /** @param {Page} page @param {boolean} isFiltered */
 function show({ data, next, searched_to }, isFiltered) {
   const reach = searched_to ? ["Searched back to ", time(searched_to), ". Choose Older to go on."] : null;
-  if (data.length) return [table(COLUMNS, data), reach && h("p", "help padded", reach), pager(next)];
-  return [isFiltered ? empty("inbox", "No message matches", reach ?? "Try fewer filters.") : noMessages(), pager(next)];
+  const none = isFiltered ? empty("inbox", "No message matches", "Try fewer filters.") : noMessages();
+  return paged(data.length ? table(COLUMNS, data) : none, next, reach);
 }
 
 export function messagesScreen() {
@@ -72,7 +72,6 @@ export function messagesScreen() {
   return [
     heading("Messages", "Every event that was sent to you, newest first.",
       isFiltered && link(href("/messages"), "Clear filters")),
-    h("div", "card", form, region(() => get("/messages", query), (page) => show(page, isFiltered),
-      (page) => !isFiltered && hasPending(page))),
+    h("div", "card", form, region(() => get("/messages", query), (page) => show(page, isFiltered), pace)),
   ];
 }

@@ -1,65 +1,91 @@
-// A part of a screen that shows what the API answers, with its loading and error states.
+// A part of a screen that shows what the API answers, and follows it for as long as it can be seen.
 
 import { here } from "./address.js";
-import { get } from "./api.js";
+import { Refusal, get } from "./api.js";
 import { fill, h } from "./dom.js";
-import { button, empty, explain, pager, table, toast } from "./widgets.js";
+import { keepingFocus } from "./focus.js";
+import { button, empty, explain, notice, paged, table, toast } from "./widgets.js";
 
 /** @typedef {import("./dom.js").Content} Content */
 
-const FIRST_WAIT_MS = 400;
-const LONGEST_WAIT_MS = 15_000;
+/** How long a region waits before it asks again, in milliseconds. */
+export const [QUICK, SLOW, NEVER] = [700, 10_000, Infinity];
 
-/** Replaces an element's content, and gives the focus to the twin of what had it. @param {HTMLElement} element */
-export function keepingFocus(element, /** @type {() => void} */ replace) {
-  const focused = element.contains(document.activeElement) ? document.activeElement : null;
-  replace();
-  if (!focused || focused.isConnected) return;
-  const twin = [...element.querySelectorAll(focused.tagName)].find((each) => each.textContent === focused.textContent);
-  (twin instanceof HTMLElement ? twin : element).focus({ preventScroll: true });
+document.addEventListener("visibilitychange", () => document.hidden || tellRegions("visible"));
+
+/** @param {"refresh" | "visible"} event */
+function tellRegions(event) {
+  for (const element of document.querySelectorAll(".region")) element.dispatchEvent(new Event(event));
+}
+
+/** Whether asking again may help. @param {unknown} error */
+function isPassing(error) {
+  return error instanceof Refusal && (!error.status || error.status === 429 || error.status >= 500);
 }
 
 /**
+ * While the answer stays the same, a quick pace slackens to SLOW.
  * @template Answer
  * @param {() => Promise<Answer>} load
  * @param {(answer: Answer) => Content} show
- * @param {(answer: Answer) => boolean} [isChanging] whether to ask again, ever more slowly
+ * @param {(answer: Answer) => number} pace
  */
-export function region(load, show, isChanging) {
+export function region(load, show, pace = () => SLOW) {
   const skeleton = h("div", "skeleton", h("span", "hidden", "Loading"), h("i"), h("i"), h("i"));
   const element = h("div", { class: "region", tabindex: -1, "aria-busy": "true" }, skeleton);
-  let shown = "";
-  let turn = 0;
+  /** @type {?{answer: Answer}} */
+  let last = null;
+  let [shown, turn, wait, notBefore, isDue] = ["", 0, 0, 0, false];
 
-  /** @param {string} key @param {() => Content} content */
+  /** @param {string} key @param {() => Content} content @returns {boolean} whether it was news */
   function put(key, content) {
-    if (key !== shown) keepingFocus(element, () => fill(element, content()));
+    if (key === shown) return false;
     shown = key;
+    keepingFocus(element, () => fill(element, content()));
     element.removeAttribute("aria-busy");
+    return true;
   }
 
-  async function update(wait = FIRST_WAIT_MS) {
+  /** @param {Answer} answer @param {boolean} expectsMore */
+  function succeed(answer, expectsMore) {
+    last = { answer };
+    const isNews = put(JSON.stringify(answer) ?? "", () => show(answer));
+    const usual = pace(answer);
+    if (usual === NEVER || (isNews && !expectsMore)) return usual;
+    return expectsMore ? Math.min(usual, 3 * QUICK) : Math.min(wait * 1.5, Math.max(usual, SLOW));
+  }
+
+  /** What was shown stays through a passing failure, and is marked as old. @param {unknown} error */
+  function fail(error) {
+    const { status, retryAfterMs = 0 } = /** @type {Refusal} */ (error);
+    notBefore = Date.now() + retryAfterMs;
+    if (status === 429 && retryAfterMs && retryAfterMs <= SLOW) return retryAfterMs;
+    const retry = button("Try again", () => update());
+    const kept = isPassing(error) && last;
+    put(String(error), () => kept
+      ? [notice("warn", "This may be out of date", explain(error).join(" "), retry), show(kept.answer)].flat()
+      : h("div", { role: "alert" }, empty("alert", ...explain(error), retry)));
+    return isPassing(error) ? Math.max(retryAfterMs, SLOW / 2) : NEVER;
+  }
+
+  async function update(expectsMore = false) {
     const mine = ++turn;
-    try {
-      const answer = await load();
-      if (mine !== turn) return;
-      put(JSON.stringify(answer), () => show(answer));
-      if (isChanging?.(answer)) setTimeout(poll, wait, mine, Math.min(wait * 1.5, LONGEST_WAIT_MS));
-    } catch (error) {
-      const retry = button("Try again", () => update());
-      if (mine !== turn) return;
-      put(String(error), () => h("div", { role: "alert" }, empty("alert", ...explain(error), retry)));
-    }
+    const isCurrent = () => mine === turn;
+    isDue = false;
+    const next = await load().then((answer) => isCurrent() && succeed(answer, expectsMore))
+      .catch((error) => isCurrent() && fail(error));
+    if (next === false) return;
+    wait = next;
+    if (wait !== NEVER) setTimeout(() => isCurrent() && element.isConnected && poll(), wait);
   }
 
-  /** @param {number} mine @param {number} wait */
-  function poll(mine, wait) {
-    if (mine !== turn || !element.isConnected) return;
-    if (document.hidden) setTimeout(poll, wait, mine, wait);
-    else update(wait);
+  function poll() {
+    isDue = document.hidden;
+    if (!isDue) update();
   }
 
-  element.addEventListener("refresh", () => update());
+  element.addEventListener("refresh", () => (last && wait === NEVER) || Date.now() < notBefore || update(true));
+  element.addEventListener("visible", () => isDue && update());
   update();
   return element;
 }
@@ -69,18 +95,17 @@ export function region(load, show, isChanging) {
  * @template Row
  * @param {string} path @param {import("./address.js").Query} query
  * @param {import("./widgets.js").Column<Row>[]} columns @param {() => Content} whenEmpty
+ * @param {(page: import("./types.js").Page<Row>) => number} [pace]
  */
-export function list(path, query, columns, whenEmpty) {
-  return region(
-    () => get(path, { ...query, before: here().query.get("before") }),
-    (/** @type {import("./types.js").Page<Row>} */ page) =>
-      [page.data.length ? table(columns, page.data) : h("div", "", whenEmpty()), pager(page.next)]);
+export function list(path, query, columns, whenEmpty, pace) {
+  return region(() => get(path, { ...query, before: here().query.get("before") }),
+    (page) => paged(page.data.length ? table(columns, page.data) : h("div", "", whenEmpty()), page.next), pace);
 }
 
 /** Tells of a change that was made, and has every region look again. @param {string} [news] */
 export function changed(news) {
   if (news) toast(news);
-  for (const element of document.querySelectorAll(".region")) element.dispatchEvent(new Event("refresh"));
+  tellRegions("refresh");
 }
 
 /**

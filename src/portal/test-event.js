@@ -6,7 +6,7 @@ import { fill, h } from "./dom.js";
 import { duration } from "./format.js";
 import { choiceField, dialog, form } from "./forms.js";
 import { holdText } from "./message.js";
-import { changed, region } from "./region.js";
+import { NEVER, QUICK, changed, region } from "./region.js";
 import { button, code, link, notice } from "./widgets.js";
 
 /** @typedef {import("./types.js").Message} Message */
@@ -39,7 +39,7 @@ export function sendTest({ id }) {
     const sent = await (values.event_type ? send("POST", `/endpoints/${id}/example`, values)
       : send("POST", `/endpoints/${id}/test`));
     fill(result, region(() => get(`/messages/${sent.message_id}`), outcome,
-      (/** @type {Message} */ message) => message.deliveries[0].status === "pending"));
+      (/** @type {Message} */ message) => (message.deliveries[0].status === "pending" ? QUICK : NEVER)));
   }
   dialog("Send a test", (close) => form([event], "Send", submit, { after: result, beside: button("Done", close) }))
     .addEventListener("close", () => changed());

@@ -10,9 +10,9 @@
  * @typedef {{
  *   id: string, url: string, description: ?string, event_types: ?string[], created_at: string,
  *   enabled: boolean, disabled_reason: ?string, paused_until: ?string, signing: string, header_prefix: string,
- *   header_names: string[], filter: ?string, format: ?string, template: unknown, content_type: ?string,
+ *   header_names: string[], filter: ?string, format: ?string, template: ?string, content_type: ?string,
  *   user_agent: ?string, type_header: ?string, signature_scheme: ?string, signature_header: ?string,
- *   signature_options: unknown, oauth2_token_url: ?string, oauth2_client_id: ?string, oauth2_scope: ?string,
+ *   signature_options: ?string, oauth2_token_url: ?string, oauth2_client_id: ?string, oauth2_scope: ?string,
  *   oauth2_audience: ?string, oauth2_send_as: ?string, tls_expires_at: ?string, tls_ca: boolean,
  *   timeout: ?string, rate_limit: ?number, concurrency: ?number, status: string, circuit: string,
  *   failure_streak: number, unavailable_since: ?string, attempts: number, failed_attempts: number,
@@ -39,7 +39,7 @@
  *   deliveries: Delivery[]
  * }} Message
  *
- * @typedef {{name: string, description: ?string, schema: unknown, example: unknown, deprecated: boolean}} EventType
+ * @typedef {{name: string, description: ?string, schema: ?string, example: ?string, deprecated: boolean}} EventType
  *
  * @typedef {{at: string, attempts: number, failed: number}} Bar
  * @typedef {{bars: Bar[], complete_since: ?string}} Chart

@@ -92,16 +92,27 @@ export function table(columns, rows) {
   const head = columns.map(([label, , kind]) => h("th", { scope: "col", class: kind }, label));
   const cells = (/** @type {Row} */ row) =>
     columns.map(([label, cell, kind]) => h("td", { class: kind, "data-label": label }, cell(row)));
-  return h("table", "", h("thead", "", h("tr", "", head)), h("tbody", "", rows.map((row) => h("tr", "", cells(row)))));
+  const keyOf = (/** @type {any} */ row) => row.id ?? row.message_id ?? row.endpoint_id ?? row.tenant;
+  return h("table", "", h("thead", "", h("tr", "", head)),
+    h("tbody", "", rows.map((row) => h("tr", { "data-key": keyOf(row) }, cells(row)))));
 }
 
-/** Links to the older and the newest entries of a list. @param {?string} [next] */
-export function pager(next) {
+/**
+ * A page of a list between links to the rest.  Those above it are a few keys away, and take over from those below.
+ * @param {HTMLElement} page @param {?string} [next] @param {Content} [note] how far the page goes
+ */
+export function paged(page, next, note) {
   const isFirst = !here().query.has("before");
-  if (isFirst && !next) return null;
-  return h("nav", { class: "pager", "aria-label": "Pages" },
+  if (isFirst && !next) return [page];
+  const links = () => [
+    h("p", "grow help", note || (next ? "The list goes on." : "The list ends here.")),
     !isFirst && h("a", { class: "button", href: hereWith({ before: null }) }, "Newest"),
-    next && h("a", { class: "button", href: hereWith({ before: next }) }, "Older"));
+    next && h("a", { class: "button", href: hereWith({ before: next }) }, "Older"),
+  ];
+  const above = h("nav", { class: "pager", "aria-label": "Pages", "data-key": "pages" }, links());
+  const onclick = () => [...above.querySelectorAll("a")].at(-1)?.focus();
+  return [above, page, page.tagName === "TABLE" &&
+    h("nav", { class: "pager", "aria-label": "Pages, below", "data-key": "pages below", onclick }, links())];
 }
 
 /** @param {string} label @param {[label: string, href: string, isCurrent: boolean][]} items */

@@ -1,6 +1,7 @@
 // Lets the Python tests call Playwright: one line of JSON in for each call, and one out for its result.
 //
-// Usage: node driver.js CHROMIUM.  Object 0 is `tools`; any other that a call returns is kept, and known by its number.
+// Usage: node driver.js CHROMIUM.  Object 0 is `tools`; any other that a call returns is kept, and known by its number:
+// {"remote": number} passes it as an argument.
 "use strict";
 
 const readline = require("node:readline");
@@ -52,7 +53,7 @@ function describe(value) {
 async function main() {
   browser = await chromium.launch({ executablePath: process.argv[2], args: FLAGS });
   for await (const line of readline.createInterface({ input: process.stdin })) {
-    const [number, method, ...args] = JSON.parse(line);
+    const [number, method, ...args] = JSON.parse(line, (_, value) => objects[value?.remote] ?? value);
     try {
       console.log(JSON.stringify(describe(await objects[number][method](...args))));
     } catch (error) {

@@ -313,7 +313,7 @@ def test_errors_expiry_and_frames(db, portal, new_receiver, browser, new_page):
     db.sql("SELECT vector_portal_configure(help_url => '/settings')")
     page = new_page()
     page.goto(portal)
-    see(page, "This link is incomplete")
+    see(page, "Sign in to continue")
     visit(page, portal, db)
     see(page, "No endpoints yet")
     page.context().setOffline(True)
@@ -328,7 +328,7 @@ def test_errors_expiry_and_frames(db, portal, new_receiver, browser, new_page):
     db.sql("SELECT vector_portal_revoke('acme')")
     press(page, "Endpoints", "link")
     see(page, "This link has expired")
-    assert page.getByRole("link", name="Go back").getAttribute("href") == "/settings"
+    assert page.getByRole("link", name="Continue").getAttribute("href") == "/settings"
     visit(page, portal, db)
     see(page, "No endpoints yet")
 
