@@ -9,6 +9,7 @@
 \ir events/tables.sql
 \ir delivery/tables.sql
 \ir tenants/tables.sql
+\ir endpoints/tables.sql
 \ir catalogue/tables.sql
 \ir log/tables.sql
 \ir health/tables.sql

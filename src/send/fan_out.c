@@ -15,6 +15,7 @@
 
 #include "args/input.h"
 #include "filter/filter.h"
+#include "filter/labels.h"
 #include "send/fan_out.h"
 #include "shmem/wakeup.h"
 #include "store/calls.h"
@@ -100,14 +101,33 @@ insert_dead_letter(FanOut *fan_out, const Row *endpoint, pg_uuid_t *id, const ch
 	wakeup_side_worker(WORKER_ALERTS);
 }
 
+static bool
+wants_labels(const Row *endpoint, Jsonb *carried)
+{
+	Datum stored = row_datum(endpoint, ENDPOINT_LABELS);
+	Jsonb *wanted;
+	bool matches;
+
+	if (row_is_null(endpoint, ENDPOINT_LABELS))
+		return true;
+	wanted = DatumGetJsonbP(stored);
+	matches = labels_match(wanted, carried);
+	if (JsonbPGetDatum(wanted) != stored)
+		pfree(wanted);
+	return matches;
+}
+
 static void
 offer_to(FanOut *fan_out, const Row *endpoint)
 {
-	Verdict verdict = filter_judge(&fan_out->filtering, row_nullable(endpoint, ENDPOINT_EVENT_TYPES),
-								   row_nullable(endpoint, ENDPOINT_FILTER));
+	Verdict verdict;
 	pg_uuid_t id;
 
 	CHECK_FOR_INTERRUPTS();
+	if (!wants_labels(endpoint, fan_out->outgoing->labels))
+		return;
+	verdict = filter_judge(&fan_out->filtering, row_nullable(endpoint, ENDPOINT_EVENT_TYPES),
+						   row_nullable(endpoint, ENDPOINT_FILTER));
 	if (!verdict.wanted && verdict.failure == NULL)
 		return;
 

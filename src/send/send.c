@@ -10,6 +10,7 @@
 
 #include "args/input.h"
 #include "args/level.h"
+#include "filter/labels.h"
 #include "net/traceparent.h"
 #include "send/event_types.h"
 #include "send/fan_out.h"
@@ -64,6 +65,8 @@ webhook_row(Store *store, const Outgoing *outgoing)
 	row_set_nullable(row, MESSAGE_IDEMPOTENCY_KEY, outgoing->idempotency_key);
 	row_set_nullable(row, MESSAGE_ORDERING_KEY, outgoing->ordering_key);
 	row_set(row, MESSAGE_AIMED, BoolGetDatum(outgoing->endpoint_ids != NULL));
+	if (outgoing->labels != NULL)
+		row_set(row, MESSAGE_LABELS, JsonbPGetDatum(outgoing->labels));
 	return row;
 }
 
@@ -150,6 +153,9 @@ vector_webhooks_send(PG_FUNCTION_ARGS)
 
 	level_require("vector_send");
 	outgoing = send_check_arguments(fcinfo->args, get_fn_expr_argtype(fcinfo->flinfo, 1));
+	/* Until ALTER EXTENSION UPDATE, the function lacks this argument. */
+	if (PG_NARGS() > 7 && !PG_ARGISNULL(7))
+		outgoing.labels = labels_clean(PG_GETARG_JSONB_P(7), false);
 	*id = send_message(&outgoing);
 	PG_RETURN_UUID_P(id);
 }

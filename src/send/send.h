@@ -6,6 +6,7 @@
 #define VECTOR_SEND_H
 
 #include "utils/array.h"
+#include "utils/jsonb.h"
 #include "utils/uuid.h"
 
 /* All checked already, with the functions of input.h. */
@@ -18,13 +19,14 @@ typedef struct Outgoing
 	NullableDatum ordering_key;
 	ArrayType *endpoint_ids; /* NULL: all of the tenant's */
 	int64 delay_us;
+	Jsonb *labels; /* from labels_clean(), or NULL */
 
 	/* For a message that was made elsewhere.  Its id is of version 7, and sending it again does nothing. */
 	const pg_uuid_t *id;
 	const char *traceparent; /* unchecked, or NULL; without an id, vector.traceparent is used instead */
 } Outgoing;
 
-/* The arguments are vector_send's, in its order. */
+/* The arguments are vector_send's, in its order, up to its labels. */
 extern Outgoing send_check_arguments(const NullableDatum args[7], Oid payload_type);
 
 /* Returns the message's id, or that of the first with its idempotency key. */

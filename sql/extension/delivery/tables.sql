@@ -58,7 +58,8 @@ CREATE TABLE vector_internal.endpoints (
     disabled_by text,                           -- the same; NULL: a worker, for disabled_reason
     disable_note text,
     asked_at timestamptz,                       -- when someone last said that the server is fixed
-    catch_up_at timestamptz                     -- when the catching up that is under way was asked for
+    catch_up_at timestamptz,                    -- when the catching up that is under way was asked for
+    labels jsonb                                -- for each, a message must carry one of its values
 );
 CREATE INDEX endpoints_tenant ON vector_internal.endpoints (tenant) WHERE kind = 'endpoint' AND deleted_at IS NULL;
 CREATE INDEX endpoints_owner ON vector_internal.endpoints (tenant) WHERE tenant IS NOT NULL;
@@ -92,7 +93,8 @@ CREATE TABLE vector_internal.messages (
     traceparent text,                           -- W3C trace context, version 00
     aimed boolean,                              -- whether a webhook was given endpoint_ids; 0.1.0 did not record it
     delayed_until timestamptz,                  -- the end of the sender's delay
-    retracted_at timestamptz
+    retracted_at timestamptz,
+    labels jsonb
 );
 CREATE INDEX messages_tenant ON vector_internal.messages (tenant, created_at) WHERE tenant IS NOT NULL;
 CREATE INDEX messages_idempotency ON vector_internal.messages (idempotency_key, tenant)

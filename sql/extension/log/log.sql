@@ -52,7 +52,7 @@ END;
 CREATE FUNCTION vector_internal.vector_log(
     tenant text DEFAULT NULL, before uuid DEFAULT NULL, max_rows int DEFAULT 50, since timestamptz DEFAULT NULL,
     until timestamptz DEFAULT NULL, event_type text DEFAULT NULL, status text DEFAULT NULL,
-    endpoint_id uuid DEFAULT NULL, search text DEFAULT NULL)
+    endpoint_id uuid DEFAULT NULL, search text DEFAULT NULL, labels jsonb DEFAULT NULL)
     RETURNS SETOF vector_internal.log_row
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
     SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_incremental_sort = on
@@ -71,12 +71,13 @@ BEGIN
 
     RETURN QUERY EXECUTE format($query$
         SELECT candidate.id, m.created_at, m.event_type, d.status, d.deliveries, d.succeeded, d.failed, d.pending,
-               vector_internal.one_line(vector_internal.payload_part(m.payload, 1, 1000), 200)
+               vector_internal.one_line(vector_internal.payload_part(m.payload, 1, 1000), 200), m.labels
         FROM (%s ORDER BY rank DESC, id DESC OFFSET 0) candidate,
-             LATERAL (SELECT m.id, m.created_at, m.event_type, m.payload FROM vector_internal.messages m
+             LATERAL (SELECT m.id, m.created_at, m.event_type, m.payload, m.labels FROM vector_internal.messages m
                       WHERE m.id = candidate.id AND vector_internal.in_scope(m.tenant, $1) IS TRUE
                         AND m.kind <> vector_internal.kind('alert') AND vector_internal.within_reach(m.kind)
                         AND ($5 IS NULL OR vector_internal.type_matches(ARRAY[$5], m.event_type))
+                        AND ($10 IS NULL OR vector_internal.labels_match($10, m.labels))
                         AND ($7 IS NULL OR m.id = vector_internal.as_id($7)
                              OR $7 IN (m.idempotency_key, m.ordering_key)
                              OR vector_internal.payload_contains(m.payload, $8))
@@ -86,7 +87,7 @@ BEGIN
         ORDER BY candidate.rank DESC, candidate.id DESC LIMIT $9
         $query$, vector_internal.log_candidates(tenant, status))
     USING tenant, first_id, end_id, status, subscription, endpoint_id, search, vector_internal.spellings(search),
-          max_rows;
+          max_rows, vector_internal.clean_labels(labels);
 END $$;
 CALL vector_setup.expose('vector_log', 'any reader',
     'a page of a tenant''s messages, newest first; before is the last message_id of the previous page');

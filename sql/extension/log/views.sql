@@ -10,7 +10,7 @@ CREATE FUNCTION vector_internal.response_text(body bytea) RETURNS text
 CALL vector_setup.allow('any reader', 'response_text');
 
 CREATE VIEW @extschema@.vector_messages WITH (security_barrier) AS
-    SELECT id, tenant, event_type, payload, idempotency_key, created_at, ordering_key
+    SELECT id, tenant, event_type, payload, idempotency_key, created_at, ordering_key, labels
     FROM vector_internal.messages
     WHERE vector_internal.may_see(tenant, kind) AND kind <> vector_internal.kind('alert');
 COMMENT ON VIEW @extschema@.vector_messages IS 'what was sent; the id is the webhook-id header';

@@ -4,6 +4,14 @@
 CREATE FUNCTION vector_internal.type_matches(subscriptions text[], event_type text) RETURNS boolean
     LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_type_matches';
 
+-- The labels that an endpoint or a search asks for, checked.  Null if there are none.
+CREATE FUNCTION vector_internal.clean_labels(wanted jsonb) RETURNS jsonb
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_clean_labels';
+
+-- Whether a message carries, for each label that is wanted, one of its values.  Either may be null, for no labels.
+CREATE FUNCTION vector_internal.labels_match(wanted jsonb, carried jsonb) RETURNS boolean
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_labels_match';
+
 -- If the filter fails or runs out of its budget, wanted is null and failure says why.
 CREATE FUNCTION vector_internal.endpoint_wants(event_types text[], filter jsonpath, event_type text, payload json,
                                                OUT wanted boolean, OUT failure text)

@@ -3,9 +3,10 @@
 -- This is C throughout.  It runs with the caller's rights and writes to the tables directly.
 CREATE FUNCTION @extschema@.vector_send(
     event_type text, payload anycompatible, tenant text DEFAULT NULL, idempotency_key text DEFAULT NULL,
-    endpoint_ids uuid[] DEFAULT NULL, delay interval DEFAULT NULL, ordering_key text DEFAULT NULL) RETURNS uuid
+    endpoint_ids uuid[] DEFAULT NULL, delay interval DEFAULT NULL, ordering_key text DEFAULT NULL,
+    labels jsonb DEFAULT NULL) RETURNS uuid
     LANGUAGE c AS 'MODULE_PATHNAME', 'vector_webhooks_send';
-COMMENT ON FUNCTION @extschema@.vector_send(text, anycompatible, text, text, uuid[], interval, text) IS
+COMMENT ON FUNCTION @extschema@.vector_send(text, anycompatible, text, text, uuid[], interval, text, jsonb) IS
     'send an event to a tenant''s subscribed endpoints once this transaction commits; returns the message id';
 CALL vector_setup.allow('sender', 'vector_send');
 
