@@ -36,7 +36,8 @@ END;
 
 CREATE FUNCTION vector_send(
     event_type text, payload json, tenant text DEFAULT NULL, idempotency_key text DEFAULT NULL,
-    endpoint_ids uuid[] DEFAULT NULL, delay interval DEFAULT NULL, ordering_key text DEFAULT NULL) RETURNS uuid
+    endpoint_ids uuid[] DEFAULT NULL, delay interval DEFAULT NULL, ordering_key text DEFAULT NULL,
+    labels jsonb DEFAULT NULL) RETURNS uuid
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 
 CREATE FUNCTION vector_publish(
@@ -47,10 +48,10 @@ CREATE FUNCTION vector_publish(
 
 CREATE FUNCTION vector_endpoint_create(
     url text, tenant text DEFAULT NULL, event_types text[] DEFAULT NULL, description text DEFAULT NULL,
-    headers jsonb DEFAULT NULL, metadata jsonb DEFAULT NULL, secret text DEFAULT NULL, signing text DEFAULT 'hmac',
-    envelope boolean DEFAULT true, header_prefix text DEFAULT 'webhook', filter jsonpath DEFAULT NULL,
+    headers jsonb DEFAULT NULL, metadata jsonb DEFAULT NULL, secret text DEFAULT NULL, signing text DEFAULT NULL,
+    envelope boolean DEFAULT NULL, header_prefix text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     timeout interval DEFAULT NULL, retry_schedule interval[] DEFAULT NULL, rate_limit float8 DEFAULT NULL,
-    concurrency int DEFAULT NULL) RETURNS uuid SET log_min_error_statement = panic
+    concurrency int DEFAULT NULL, labels jsonb DEFAULT NULL) RETURNS uuid SET log_min_error_statement = panic
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 
 CREATE FUNCTION vector_endpoint_update(
@@ -58,7 +59,7 @@ CREATE FUNCTION vector_endpoint_update(
     description text DEFAULT NULL, headers jsonb DEFAULT NULL, metadata jsonb DEFAULT NULL, envelope boolean DEFAULT NULL,
     header_prefix text DEFAULT NULL, filter jsonpath DEFAULT NULL, timeout interval DEFAULT NULL,
     retry_schedule interval[] DEFAULT NULL, rate_limit float8 DEFAULT NULL, concurrency int DEFAULT NULL,
-    reset text[] DEFAULT NULL) RETURNS void SET log_min_error_statement = panic
+    reset text[] DEFAULT NULL, labels jsonb DEFAULT NULL) RETURNS void SET log_min_error_statement = panic
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 
 CREATE FUNCTION vector_endpoint_rotate_secret(

@@ -44,10 +44,13 @@
 
 \ir tenants/settings.sql
 
+\ir send/filters.sql
+
 \ir endpoints/signing.sql
 \ir endpoints/find.sql
 \ir endpoints/circuit.sql
 \ir endpoints/options.sql
+\ir endpoints/defaults.sql
 \ir endpoints/schemes.sql
 \ir endpoints/headers.sql
 \ir endpoints/formats.sql
@@ -58,7 +61,6 @@
 \ir endpoints/secret.sql
 \ir endpoints/view.sql
 
-\ir send/filters.sql
 \ir send/send.sql
 \ir send/trigger.sql
 

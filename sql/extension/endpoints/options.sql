@@ -13,6 +13,7 @@ CREATE VIEW vector_internal.endpoint_options (name, wiped, defaults) AS VALUES
     ('envelope', false, '{"envelope": true}'),
     ('header_prefix', false, '{"header_prefix": "webhook"}'),
     ('filter', false, '{"filter": null}'),
+    ('labels', false, '{"labels": null}'),
     ('timeout', false, '{"timeout": null}'),
     ('retry_schedule', false, '{"retry_schedule": null}'),
     ('rate_limit', false, '{"rate_limit": null}'),
@@ -72,7 +73,7 @@ END $$;
 CREATE FUNCTION vector_internal.with_options(
     e vector_internal.endpoints, event_types text[], description text, headers jsonb, metadata jsonb,
     envelope boolean, header_prefix text, filter jsonpath, timeout interval, retry_schedule interval[],
-    rate_limit float8, concurrency int) RETURNS vector_internal.endpoints LANGUAGE plpgsql AS $$
+    rate_limit float8, concurrency int, labels jsonb) RETURNS vector_internal.endpoints LANGUAGE plpgsql AS $$
 BEGIN
     e.event_types := coalesce(event_types, e.event_types);
     e.description := coalesce(description, e.description);
@@ -84,6 +85,7 @@ BEGIN
     e.retry_schedule := coalesce(retry_schedule, e.retry_schedule);
     e.rate_limit := coalesce(rate_limit, e.rate_limit);
     e.concurrency := coalesce(concurrency, e.concurrency);
+    e.labels := vector_internal.clean_labels(coalesce(labels, e.labels));
 
     e.header_prefix := rtrim(lower(vector_internal.trim_pasted(e.header_prefix) COLLATE "C"), '-');
     IF e.header_prefix COLLATE "C" !~ '^[a-z0-9][a-z0-9-]{0,39}$' THEN
@@ -150,7 +152,7 @@ CREATE FUNCTION vector_internal.vector_endpoint_update(
     description text DEFAULT NULL, headers jsonb DEFAULT NULL, metadata jsonb DEFAULT NULL,
     envelope boolean DEFAULT NULL, header_prefix text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     timeout interval DEFAULT NULL, retry_schedule interval[] DEFAULT NULL, rate_limit float8 DEFAULT NULL,
-    concurrency int DEFAULT NULL, reset text[] DEFAULT NULL) RETURNS void
+    concurrency int DEFAULT NULL, reset text[] DEFAULT NULL, labels jsonb DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     old constant vector_internal.endpoints := vector_internal.find_endpoint(endpoint_id, tenant, for_update => true);
@@ -158,7 +160,7 @@ DECLARE
         'event_types', event_types, 'description', description, 'headers', headers, 'metadata', metadata,
         'envelope', envelope, 'header_prefix', header_prefix, 'timeout', timeout,
         'filter', nullif(filter IS NOT NULL, false),  -- unchecked, its text may be huge
-        'retry_schedule', retry_schedule, 'rate_limit', rate_limit, 'concurrency', concurrency,
+        'retry_schedule', retry_schedule, 'rate_limit', rate_limit, 'concurrency', concurrency, 'labels', labels,
         'credentials', nullif(url ~ '^[^/]*//[^/?#]*@', false));
     e vector_internal.endpoints;
 BEGIN
@@ -177,7 +179,7 @@ BEGIN
     END IF;
     PERFORM vector_internal.save_endpoint(vector_internal.with_options(
         e, event_types, description, headers, metadata, envelope, header_prefix, filter, timeout, retry_schedule,
-        rate_limit, concurrency));
+        rate_limit, concurrency, labels));
     PERFORM vector_internal.audit('endpoint.update', tenant, endpoint_id, jsonb_build_object(
         'origin', CASE WHEN e.generation <> old.generation THEN vector_internal.url_origin(e.shown_url) END,
         'set', (SELECT jsonb_agg(g.key) FROM jsonb_each(given) g WHERE g.value <> 'null'),

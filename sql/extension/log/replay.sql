@@ -16,9 +16,9 @@ DECLARE
 BEGIN
     OPEN unsent NO SCROLL FOR EXECUTE format($query$
         SELECT m.id, m.aimed IS NULL
-        FROM (SELECT id, kind, aimed, event_type FROM vector_internal.messages WHERE %s OFFSET 0) m
+        FROM (SELECT id, kind, aimed, event_type, labels FROM vector_internal.messages WHERE %s OFFSET 0) m
         WHERE m.kind = vector_internal.kind('webhook') AND m.aimed IS NOT TRUE
-          AND vector_internal.type_matches($5, m.event_type)
+          AND vector_internal.type_matches($5, m.event_type) AND vector_internal.labels_match($7, m.labels)
           AND NOT EXISTS (SELECT FROM vector_internal.queue q
                           WHERE q.message_id = m.id AND q.endpoint_id IS NOT DISTINCT FROM $4 OFFSET 0)
           AND NOT EXISTS (SELECT FROM vector_internal.history h
@@ -31,7 +31,7 @@ BEGIN
                   AND id < vector_internal.id_floor($3) ORDER BY id'
             ELSE 'tenant = $1 AND created_at >= greatest($2, vector_internal.replayable_since($6))
                   AND created_at < $3 ORDER BY created_at, id' END)
-    USING e.tenant, since, until, e.id, e.event_types, e.created_at;
+    USING e.tenant, since, until, e.id, e.event_types, e.created_at, e.labels;
     RETURN unsent;
 END $$;
 

@@ -1,0 +1,135 @@
+"""Labels on messages and endpoints, and the defaults for new endpoints."""
+
+import json
+import random
+
+from harness.portal import Client
+
+MANY = {f"l{n}": [f"{n}-{v}".ljust(128, "x") for v in range(10)] for n in range(10)}
+
+# What a message may be given, and what is stored.
+ACCEPTED = [
+    ({"project": "7", "version": ["a", "b"]}, {"project": "7", "version": ["a", "b"]}),
+    ({" project ": " 7\n"}, {"project": "7"}),
+    ({"project": 7, "live": True, "of": [1, 2.5]}, {"project": "7", "live": "true", "of": ["1", "2.5"]}),
+    ({"project": None, "a": [], "b": " ", "c": [None, "x"]}, {"c": ["x"]}),
+    ({"project": None}, None),
+    ({}, None),
+    (MANY, MANY),
+]
+REFUSED = [
+    (["a"], "22023"), ("a", "22023"), (None, "22023"), ({"a": {"b": "c"}}, "22023"), ({"a": [["b"]]}, "22023"),
+    ({"": "a"}, "22023"), ({"a b": "c"}, "22023"), ({"a" * 65: "c"}, "22023"), ({"a": "1", "a ": "2"}, "22023"),
+    ({"a": "x" * 129}, "54000"), ({"a": "\u00e9" * 65}, "54000"), ({f"l{n}": "a" for n in range(11)}, "54000"),
+    ({"a": list(range(60)), "b": list(range(41))}, "54000"),
+]
+
+
+def endpoint(db, labels=None, url="https://example.com/", **options):
+    options = {"labels": None if labels is None else json.dumps(labels), **options}
+    return db.value(f"SELECT vector_endpoint_create(%s, 'acme', {', '.join(f'{name} => %s' for name in options)})",
+                    url, *options.values())
+
+
+def send(db, labels):
+    return db.value("SELECT vector_send('a', '{}', 'acme', labels => %s)", json.dumps(labels))
+
+
+def as_set(value):
+    return set(value) if isinstance(value, list) else {value}
+
+
+def test_what_labels_may_be(db):
+    with db.connect() as session:
+        for given, stored in ACCEPTED:
+            assert session.value("SELECT labels FROM vector_messages WHERE id = %s", send(session, given)) == stored
+        for given, state in REFUSED:
+            for call in ["vector_send('a', '{}', labels => %s)", "vector_log(labels => %s)",
+                         "vector_endpoint_create('https://example.com/', labels => %s)",
+                         "vector_endpoint_defaults(labels => %s)"]:
+                error = session.error(f"SELECT {call}", json.dumps(given))
+                assert (error.pgcode, error.diag.column_name) == (state, "labels") and error.diag.message_hint, given
+
+        # A variable that was never set must not subscribe an endpoint to every project.
+        for value in [None, "", [], ["7", None]]:
+            assert "lacks a value" in str(session.error(
+                "SELECT vector_endpoint_create('https://example.com/', labels => %s)", {"project": value}))
+        assert session.value("SELECT count(*) FROM vector_endpoints") == 0
+
+
+def test_sending_replay_and_the_log_agree_on_what_matches(db):
+    rng = random.Random(23)
+
+    def some_labels():
+        return {name: rng.choice([rng.choice("123"), rng.sample("123", rng.randint(1, 2))])
+                for name in rng.sample(["project", "version", "mode"], rng.randint(0, 3))}
+
+    with db.connect() as session:
+        session.sql("SELECT vector_tenant_pause('acme')")
+        wishes = [some_labels() for _ in range(20)] + [MANY]
+        early = [endpoint(session, wanted) for wanted in wishes]
+        sent = {send(session, labels): labels for labels in [some_labels() for _ in range(80)] + [MANY]}
+        late = [endpoint(session, wanted) for wanted in wishes]
+
+        for wanted, first, second in zip(wishes, early, late):
+            expected = sorted(message for message, labels in sent.items()
+                              if all(as_set(wanted[name]) & as_set(labels.get(name)) for name in wanted))
+            assert session.value("SELECT vector_replay(%s, now() - interval '1 hour')", second) == len(expected)
+            for each in (first, second):
+                assert session.column("SELECT message_id FROM vector_deliveries WHERE endpoint_id = %s ORDER BY 1",
+                                      each) == expected
+            assert session.rows("SELECT message_id, labels FROM vector_log('acme', max_rows => 100, labels => %s) "
+                                "ORDER BY 1", wanted) == [(message, sent[message] or None) for message in expected]
+
+
+def test_labels_are_not_sent_and_can_be_changed(db, receiver):
+    one = endpoint(db, {"project": 7}, receiver.url())
+    send(db, {"project": "8"})
+    wanted = send(db, {"project": "7", "unseen": "hush"})
+    [request] = receiver.wait_for(1)
+    assert request.id == wanted and "hush" not in f"{request.headers} {request.body}"
+    db.sql("SELECT vector_send('a', '{}', 'acme', endpoint_ids => ARRAY[%s::uuid])", one)
+    db.sql("SELECT vector_send_test(%s)", one)
+    assert receiver.wait_for(2)[1].json["type"] == "webhook.test"
+
+    for change, labels in [("description => 'x'", {"project": "7"}), ("labels => '{\"a\": [1]}'", {"a": ["1"]}),
+                           ("labels => '{}'", None), ("labels => '{\"a\": 1}'", {"a": "1"}),
+                           ("reset => '{labels}'", None)]:
+        db.sql(f"SELECT vector_endpoint_update(%s, {change})", one)
+        assert db.value("SELECT labels FROM vector_endpoints") == labels
+    assert db.value("SELECT count(*) FROM vector_deliveries") == 2
+
+
+def test_defaults_apply_to_endpoints_made_afterwards(db, receiver):
+    def options(endpoint_id):
+        return tuple(db.row("""SELECT envelope, header_prefix, signing, labels, timeout::text, retry_schedule::text,
+                                      rate_limit FROM vector_endpoints WHERE id = %s""", endpoint_id))
+
+    plain = (True, "webhook", "hmac", None, None, None, None)
+    old = endpoint(db)
+    assert db.value("SELECT vector_endpoint_defaults()") == {}
+    db.sql("SELECT vector_endpoint_defaults(false, ' Svix- ', 'ED25519', '{\"mode\": \"live\"}')")
+    assert db.value("SELECT vector_endpoint_defaults(timeout => '5 s', retry_schedule => '{}', rate_limit => 9)") == {
+        "envelope": False, "header_prefix": "svix", "signing": "ed25519", "labels": {"mode": "live"},
+        "timeout": "00:00:05", "retry_schedule": [], "rate_limit": 9}
+    usual = (False, "svix", "ed25519", {"mode": "live"}, "00:00:05", "{}", 9)
+    assert (options(old), options(endpoint(db))) == (plain, usual)
+
+    assert options(endpoint(db, {}, envelope=True, header_prefix="webhook", signing="hmac"))[:4] == plain[:4]
+    assert options(endpoint(db, {"project": "7"}))[3] == {"project": "7", "mode": "live"}
+    assert options(endpoint(db, {" mode": "test"}))[3] == {"mode": "test"}
+    assert options(endpoint(db, secret=db.value("SELECT vector_endpoint_secret(%s)", old)))[2] == "hmac"
+
+    customer = Client(db, db.value("SELECT vector_portal_token('globex')"))
+    assert options(customer.ok("POST", "/api/endpoints", {"url": receiver.url()})["id"]) == usual
+    db.sql("SELECT vector_send('a', '{\"n\": 1}', 'globex', labels => '{\"mode\": \"live\"}')")
+    [request] = receiver.wait_for(1)
+    assert request.json == {"n": 1} and request.headers["svix-signature"].startswith("v1a,")
+
+    for arguments in ["header_prefix => 'a b'", "signing => 'rsa'", "timeout => '1 day'", "rate_limit => 0",
+                      "retry_schedule => '{NULL}'", "reset => '{url}'", "envelope => true, reset => '{envelope}'"]:
+        assert db.error(f"SELECT vector_endpoint_defaults({arguments})").diag.message_hint
+    assert db.value("""SELECT vector_endpoint_defaults(
+        labels => '{}', reset => '{envelope,header_prefix,signing,timeout,retry_schedule,rate_limit}')""") == {}
+    assert options(endpoint(db)) == plain
+    assert db.value("SELECT count(*) FROM vector_audit WHERE action = 'endpoint.defaults'") == 3
