@@ -66,13 +66,11 @@
 
 /* 17 added methods to jsonpath. */
 #if PG_VERSION_NUM >= 170000
-#define MAKE_JSON_LEXER(text, length, encoding) makeJsonLexContextCstringLen(NULL, text, length, encoding, false)
 #define JSONPATH_TAKES_PRECISION_AND_SCALE(type) ((type) == jpiDecimal)
 #define JSONPATH_TAKES_PRECISION(type) ((type) >= jpiTime && (type) <= jpiTimestampTz)
 #define JSONPATH_MAKES_DATETIME(type) ((type) == jpiDatetime || (type) == jpiDate || JSONPATH_TAKES_PRECISION(type))
 #define JSONPATH_MAKES_STRING(type) ((type) == jpiStringFunc)
 #else
-#define MAKE_JSON_LEXER(text, length, encoding) makeJsonLexContextCstringLen(text, length, encoding, false)
 #define JSONPATH_TAKES_PRECISION_AND_SCALE(type) false
 #define JSONPATH_TAKES_PRECISION(type) false
 #define JSONPATH_MAKES_DATETIME(type) ((type) == jpiDatetime)

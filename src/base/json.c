@@ -11,6 +11,14 @@
 #define REPLACEMENT_CHARACTER 0xfffd
 #define MAX_INDEX_DIGITS 9
 #define MAX_EXPONENT 324
+#define MAX_MEMO_BYTES (4 * 1024 * 1024)
+
+typedef struct Member
+{
+	const char *object;
+	Span key;
+	Span value;
+} Member;
 
 static bool
 is_space(char c)
@@ -263,38 +271,81 @@ json_path_is_plain(Span path, JsonStep *first)
 	return true;
 }
 
-/* Move to the value that a step leads to. */
-static bool
-descend(Span *rest, const JsonStep *wanted)
+/* Of members with the same key the last counts, so the whole object is read: with a memo, only once. */
+static Span
+find_member(Span object, Span key, StringInfo memo, size_t *cost)
 {
-	char bracket = wanted->key.start != NULL ? '{' : '[';
-	JsonStep step = {.index = -1};
+	Member member = {object.start};
+	JsonStep step = {0};
+	Span found = span_of("");
+	int memo_length = memo != NULL ? memo->len : 0;
+	bool known = false;
 
-	if (json_enter(rest) != bracket)
-		return false;
-	while (json_next(rest, bracket, &step))
+	for (size_t i = memo_length / sizeof(Member); i-- > 0; (*cost)++)
 	{
-		if (bracket == '{' ? key_equals(step.key, wanted->key) : step.index == wanted->index)
-			return true;
-		json_take(rest);
+		const Member *seen = (const Member *) memo->data + i;
+
+		if (seen->object != object.start)
+			continue;
+		known = true;
+		*cost += seen->key.length;
+		if (key_equals(seen->key, key))
+			return seen->value;
 	}
-	return false;
+	while (!known && json_next(&object, '{', &step))
+	{
+		member.key = step.key;
+		member.value = json_take(&object);
+		if (key_equals(member.key, key))
+			found = member.value;
+		if (memo != NULL && memo->len <= MAX_MEMO_BYTES)
+			appendBinaryStringInfo(memo, (const char *) &member, sizeof(member));
+	}
+	if (memo != NULL && memo->len > MAX_MEMO_BYTES)
+		memo->len = memo_length;
+	*cost += object.start - member.object;
+	return found;
+}
+
+static Span
+find_element(Span array, int index, size_t *cost)
+{
+	size_t length = array.length;
+	JsonStep step = {.index = -1};
+	Span found = span_of("");
+
+	while (step.index < index && json_next(&array, '[', &step))
+		found = json_take(&array);
+	*cost += length - array.length;
+	return step.index == index ? found : span_of("");
+}
+
+Span
+json_find_again(Span value, Span path, StringInfo memo, size_t *cost)
+{
+	JsonStep step;
+
+	if (!text_skip(&path, "$"))
+		return span_of("");
+	if (path.length == 0)
+	{
+		value = json_take(&value);
+		*cost += value.length;
+	}
+	while (path.length > 0)
+	{
+		if (!take_step(&path, &step) || json_enter(&value) != (step.key.start != NULL ? '{' : '['))
+			return span_of("");
+		value =
+			step.key.start != NULL ? find_member(value, step.key, memo, cost) : find_element(value, step.index, cost);
+	}
+	return text_equals(value, span_of("null")) ? span_of("") : value;
 }
 
 Span
 json_find(Span document, Span path, size_t *cost)
 {
-	Span rest = document;
-	Span value = span_of("");
-	bool found = text_skip(&path, "$");
-	JsonStep step;
-
-	while (found && path.length > 0)
-		found = take_step(&path, &step) && descend(&rest, &step);
-	if (found)
-		value = json_take(&rest);
-	*cost += document.length - rest.length;
-	return text_equals(value, span_of("null")) ? span_of("") : value;
+	return json_find_again(document, path, NULL, cost);
 }
 
 static bool

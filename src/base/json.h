@@ -5,6 +5,9 @@
  * jsonb would refuse \u0000 and write 1e131071 out in full; here a value stays
  * the text that it was.  Nothing is validated: text that is not JSON gives
  * meaningless results, but is never read beyond its end.
+ *
+ * Filters, templates and sources all read through here, and so agree: of members
+ * with the same key the last counts, as in jsonb, and half a surrogate pair is U+FFFD.
  */
 #ifndef VECTOR_JSON_H
 #define VECTOR_JSON_H
@@ -40,6 +43,9 @@ extern bool json_path_is_plain(Span path, JsonStep *first);
 
 /* The value at a plain path; empty if it is missing or null.  Adds the bytes that it read to *cost. */
 extern Span json_find(Span document, Span path, size_t *cost);
+
+/* The same for many paths into one document.  memo starts empty, and spares reading an object twice. */
+extern Span json_find_again(Span document, Span path, StringInfo memo, size_t *cost);
 
 /* Visit each scalar and empty container in order.  What lies deeper than JSON_MAX_DEPTH is visited whole. */
 extern void json_visit_leaves(Span value, JsonVisitor visit, void *context);

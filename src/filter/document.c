@@ -8,16 +8,11 @@
  */
 #include "postgres.h"
 
-#include "common/jsonapi.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 
 #include "args/input.h"
-#include "base/compat.h"
+#include "base/json.h"
 #include "filter/document.h"
-
-#define ESCAPE_LENGTH 6 /* of \uXXXX */
 
 /* The items of the containers that are still open.  Each of those holds the position of the one around it. */
 typedef struct Builder
@@ -26,55 +21,19 @@ typedef struct Builder
 	int32 count;
 	int32 capacity;
 	int32 innermost;
+	StringInfoData scratch;
 } Builder;
-
-static pg_wchar
-read_code_unit(const char *escape)
-{
-	uint8 bytes[2];
-
-	hex_decode(escape + 2, 4, (char *) bytes);
-	return (pg_wchar) bytes[0] << 8 | bytes[1];
-}
-
-static pg_wchar
-read_escape(const char **at)
-{
-	static const char letters[] = "b\bf\fn\nr\rt\t\"\"\\\\//";
-	const char *escape = *at;
-	pg_wchar code;
-
-	if (escape[1] != 'u')
-	{
-		*at += 2;
-		return (pg_wchar) strchr(letters, escape[1])[1];
-	}
-	code = read_code_unit(escape);
-	*at += ESCAPE_LENGTH;
-	if (is_utf16_surrogate_first(code) && strncmp(*at, "\\u", 2) == 0 && is_utf16_surrogate_second(read_code_unit(*at)))
-	{
-		code = surrogate_pair_to_codepoint(code, read_code_unit(*at));
-		*at += ESCAPE_LENGTH;
-	}
-	return code;
-}
 
 /* In place: no character is longer than its escape. */
 static Span
-unescape(char *start, const char *end)
+unescape(Builder *builder, Span inside)
 {
-	char *out = memchr(start, '\\', end - start);
-
-	if (out == NULL)
-		return (Span){start, end - start};
-	for (const char *at = out; at < end;)
-	{
-		if (*at == '\\')
-			out += pg_utf_mblen(unicode_to_utf8(read_escape(&at), (unsigned char *) out));
-		else
-			*out++ = *at++;
-	}
-	return (Span){start, out - start};
+	if (memchr(inside.start, '\\', inside.length) == NULL)
+		return inside;
+	resetStringInfo(&builder->scratch);
+	json_unescape(&builder->scratch, inside, PG_INT32_MAX);
+	return (Span){memcpy(unconstify(char *, inside.start), builder->scratch.data, builder->scratch.len),
+				  builder->scratch.len};
 }
 
 static int
@@ -132,54 +91,46 @@ close_container(Builder *builder)
 	container->items = items;
 }
 
-static void
-add_token(Builder *builder, JsonTokenType type, char *start, const char *end)
+static JsonItem
+read_scalar(Builder *builder, Span text)
 {
-	switch (type)
-	{
-		case JSON_TOKEN_OBJECT_START:
-		case JSON_TOKEN_ARRAY_START:
-			push(builder, (JsonItem){type == JSON_TOKEN_ARRAY_START ? ITEM_ARRAY : ITEM_OBJECT, builder->innermost});
-			builder->innermost = builder->count - 1;
-			break;
-		case JSON_TOKEN_OBJECT_END:
-		case JSON_TOKEN_ARRAY_END:
-			close_container(builder);
-			break;
-		case JSON_TOKEN_STRING:
-			push(builder, item_of_text(ITEM_STRING, unescape(start + 1, end - 1)));
-			break;
-		case JSON_TOKEN_NUMBER:
-			push(builder, item_of_text(ITEM_NUMBER, (Span){start, end - start}));
-			break;
-		case JSON_TOKEN_TRUE:
-		case JSON_TOKEN_FALSE:
-			push(builder, (JsonItem){ITEM_BOOLEAN, type == JSON_TOKEN_TRUE});
-			break;
-		case JSON_TOKEN_NULL:
-			push(builder, (JsonItem){ITEM_NULL});
-			break;
-		default:
-			break;
-	}
+	char first = *text.start;
+
+	if (first == '"')
+		return item_of_text(ITEM_STRING, unescape(builder, json_unquote(text)));
+	if (first == 't' || first == 'f')
+		return (JsonItem){ITEM_BOOLEAN, first == 't'};
+	return first == 'n' ? (JsonItem){ITEM_NULL} : item_of_text(ITEM_NUMBER, text);
 }
 
 const JsonItem *
 document_parse(Span json)
 {
-	Span utf8 = input_utf8(json);
-	char *text = pnstrdup(utf8.start, utf8.length);
-	JsonLexContext *lexer = MAKE_JSON_LEXER(text, (int) utf8.length, PG_UTF8);
-	Builder builder = {.capacity = 32};
+	Span rest = input_utf8(json);
+	Builder builder = {.capacity = 32, .innermost = -1};
+	char first;
 
-	builder.stack = palloc(builder.capacity * sizeof(JsonItem));
-	do
+	rest.start = pnstrdup(rest.start, rest.length);
+	builder.stack = palloc0(builder.capacity * sizeof(JsonItem));
+	initStringInfo(&builder.scratch);
+	while ((first = json_peek(&rest)) != '\0')
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (json_lex(lexer) != JSON_SUCCESS)
-			elog(ERROR, "a payload is not valid JSON");
-		add_token(&builder, lexer->token_type, (char *) lexer->token_start, lexer->token_terminator);
-	} while (lexer->token_type != JSON_TOKEN_END);
+		if (first == '{' || first == '[')
+		{
+			push(&builder, (JsonItem){json_enter(&rest) == '[' ? ITEM_ARRAY : ITEM_OBJECT, builder.innermost});
+			builder.innermost = builder.count - 1;
+		}
+		else if ((first == '}' || first == ']') && builder.innermost >= 0)
+		{
+			text_take(&rest, 1);
+			close_container(&builder);
+		}
+		else
+			push(&builder, read_scalar(&builder, json_take(&rest)));
+	}
+	if (builder.innermost >= 0)
+		elog(ERROR, "a payload is not valid JSON");
 	return repalloc(builder.stack, sizeof(JsonItem));
 }
 

@@ -12,7 +12,7 @@ typedef enum ItemKind
 	ITEM_NULL,
 	ITEM_BOOLEAN,
 	ITEM_NUMBER,   /* as JSON writes it */
-	ITEM_STRING,   /* UTF-8, in which NUL and lone surrogates are characters like any other */
+	ITEM_STRING,   /* UTF-8, in which NUL is a character like any other */
 	ITEM_DATETIME, /* ISO 8601; only a filter's methods make these */
 	ITEM_ARRAY,
 	ITEM_OBJECT

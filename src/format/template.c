@@ -8,7 +8,7 @@
 
 #include "format/template.h"
 
-/* Each path reads the document up to its value.  Together they may read this much, and the document four times. */
+/* Together the paths may read this much, and the document eight times. */
 #define READING_ALLOWANCE ((size_t) 8 * 1024 * 1024)
 
 typedef struct Rendering
@@ -19,6 +19,7 @@ typedef struct Rendering
 	StringInfo out;
 	int max_length;
 	int chat_room;
+	StringInfoData memo;
 	size_t cost;
 	TemplateProblem problem;
 	Span culprit;
@@ -41,7 +42,7 @@ may_go_on(Rendering *rendering)
 {
 	if (rendering->out->len > rendering->max_length)
 		fail(rendering, TEMPLATE_TOO_LONG, span_of(""));
-	if (rendering->cost > READING_ALLOWANCE + 4 * rendering->document.length)
+	if (rendering->cost > READING_ALLOWANCE + 8 * rendering->document.length)
 		fail(rendering, TEMPLATE_TOO_COSTLY, span_of(""));
 	return rendering->problem == TEMPLATE_OK;
 }
@@ -90,7 +91,7 @@ take_placeholder(Rendering *rendering, Span *rest)
 		else if (path.length > 1 && !is_root(rendering->roots, first.key))
 			fail(rendering, TEMPLATE_UNKNOWN_ROOT, path);
 	}
-	return json_find(rendering->document, path, &rendering->cost);
+	return json_find_again(rendering->document, path, &rendering->memo, &rendering->cost);
 }
 
 /* In a chat message only a number or boolean keeps its type, and only where no text is due. */
@@ -238,7 +239,9 @@ render(Rendering *rendering, Span template)
 {
 	const ChatPlace top = {span_of(""), span_of(""), span_of(""), span_of("")};
 
+	initStringInfo(&rendering->memo);
 	render_value(rendering, &template, &top, 0);
+	text_free(&rendering->memo);
 	may_go_on(rendering);
 	return rendering->problem;
 }

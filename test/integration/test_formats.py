@@ -132,6 +132,13 @@ def test_odd_payloads_pass_as_they_are_and_a_template_that_fails_fails_alone(db,
     assert send(db, receiver, "1", 4)["greedy"].json == [1] * 100
 
 
+def test_a_filter_and_a_template_see_the_same_values(db, receiver):
+    endpoint = create(db, receiver, "/form", "form", {"n": "{{$.data.n}}", "s": "{{$.data.o.s}}"})
+    db.sql("SELECT vector_endpoint_update(%s, filter => %s)", endpoint, '$.n == 2 && $.o.s == "\ufffd"')
+    got = send(db, receiver, r'{"n": 1, "o": {"s": "first"}, "\u006e": 2, "o": {"s": "", "s": "\ud800"}}')
+    assert got["form"].body == b"n=2&s=%EF%BF%BD"
+
+
 def test_readers_never_see_the_path_of_a_chat_url(db, receiver):
     db.cluster.set(vector_retry_schedule="1ms")
     receiver.script("*", 400)

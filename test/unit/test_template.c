@@ -50,6 +50,8 @@ check_paths(void)
 	CHECK(makes("json", "[\"{{$.data.\\\"a b\\\"[1].\xc3\xa9}}\"]", data, "[-1e999]"));
 	CHECK(makes("json", "[\"{{{$.data.x}}}\"]", data, "[\"{}\\\"}\"]"));
 	CHECK(makes("json", "[\"{{$.data.x[0]}}\", \"{{$.data[0]}}!\", \"{{$.tenant}}\"]", data, "[null,\"!\",null]"));
+	CHECK(makes("json", "[\"{{$.data.n}}\", \"{{$.data.n}}\", \"{{$.data.o.a}}\"]",
+				"{\"n\": 1, \"o\": {\"a\": 1}, \"\\u006e\": 2, \"o\": {}}", "[2,2,null]"));
 	CHECK(makes("form", "", "[1, {}, [\"a b\"]]", "data%5B0%5D=1&data%5B1%5D=%7B%7D&data%5B2%5D%5B0%5D=a%20b"));
 }
 
@@ -57,10 +59,12 @@ static void
 check_bounds(void)
 {
 	CHECK(write_body("json", repeat("\"", "{{$.data}}", 200, "\""), "123456") == TEMPLATE_TOO_LONG);
-	CHECK(write_body("json", repeat("\"", "{{$.data.z}}", 20, "\""), repeat("{", "\"a\":0,", 40000, "\"z\":1}")) ==
+	CHECK(write_body("json", repeat("\"", "{{$.data.y}}", 20, "\""), repeat("{", "\"a\":0,", 40000, "\"z\":1}")) ==
 		  TEMPLATE_OK);
-	CHECK(write_body("json", repeat("\"", "{{$.data.z}}", 900, "\""), repeat("{", "\"a\":0,", 40000, "\"z\":1}")) ==
+	CHECK(write_body("json", repeat("\"", "{{$.data.y}}", 900, "\""), repeat("{", "\"a\":0,", 40000, "\"z\":1}")) ==
 		  TEMPLATE_TOO_COSTLY);
+	CHECK(write_body("json", repeat("\"", "{{$.data.a}}", 900, "\""),
+					 repeat("{\"a\":0,\"z\":[", "0,", 120000, "0]}")) == TEMPLATE_OK);
 
 	/* A form repeats a name for each value under it. */
 	CHECK(write_body("form", "", repeat(repeat("{\"", "k", 500, "\":["), "0,", 50000, "0]}")) == TEMPLATE_TOO_LONG);
