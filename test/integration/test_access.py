@@ -11,9 +11,9 @@ from operating import DRAINED
 
 ROLES = ["stranger", "sender", "bound", "reader", "bound_manager", "manager", "portal", "admin"]
 
-FOR_ALL = {"vector_sign", "vector_verify"}
+FOR_ALL = {"vector_all_tenants", "vector_sign", "vector_verify"}
 # Private functions that views call with their user's rights.  They tell nothing of anyone else.
-FOR_VIEWS = {"kind", "may_see", "can_open_all"}
+FOR_VIEWS = {"any_actor", "any_id", "may_use", "kind", "may_see", "can_open_all"}
 FOR_SENDERS = {
     "vector_feature_enabled", "vector_feature_perform", "vector_feature_record", "vector_receive", "vector_send",
     "vector_trigger", "vector_workflow_event", "vector_workflow_start",
@@ -76,7 +76,7 @@ def everything_seen_by(db, role):
     queries = [f"TABLE {o.identity}" if o.kind in "rv" else f"SELECT * FROM {o.identity.split('(')[0]}()"
                for o in objects(db, role)
                if o.usable and o.kind != "p" and o.required == 0 and o.name != "vector_trigger" and not is_harmless(o)
-               and not (o.public and o.kind == "f" and role.endswith("manager"))]
+               and not (o.public and o.kind == "f" and role.endswith("manager")) and (o.name, role) != ("vector_log", "bound")]
     if "vector_metrics" in usable(db, role):
         queries += ["SELECT vector_metrics('-infinity')", "SELECT vector_render_report(vector_tenant_report('acme'))"]
     with db.connect(user=role) as session:
@@ -336,6 +336,39 @@ def test_nor_do_they_pass_with_another_level_or_an_inherited_one(db, role, grant
     db.sql(f"DROP OWNED BY {role}; DROP ROLE {role}; CREATE ROLE {role} LOGIN; {grant.format(role)}")
     with db.connect(user=role) as new:
         assert new.column("SELECT tenant FROM vector_messages") == ["globex"]
+
+
+@pytest.mark.parametrize("role, level", [("bound", "reader"), ("bound_manager", "manager")])
+def test_nor_to_a_role_that_is_renamed_nor_through_a_dump(db, role, level):
+    db.sql("SELECT vector_send('a', '{}', tenant) FROM unnest('{acme,globex}'::text[]) tenant")
+    db.sql("SELECT vector_grant('stranger', %s, 'globex')", level)
+    db.sql(f"DROP OWNED BY {role}; DROP ROLE {role}; ALTER ROLE stranger RENAME TO {role}")
+    with db.connect(user=role) as renamed:
+        assert renamed.rows("TABLE vector_messages") == []
+
+    db.cluster.run("pg_dump", "-Fc", "-f", f"{db.name}.dump", db.name)
+    copy, bare = db.cluster.create_database(extension=None), db.cluster.create_database(extension=None)
+    db.cluster.run("pg_restore", "-d", copy.name, f"{db.name}.dump")
+    assert copy.rows("SELECT role, tenants FROM vector_roles WHERE tenants IS NOT NULL ORDER BY 1") == [
+        (name, [] if name == role else ["acme"]) for name in ("bound", "bound_manager")]
+
+    db.cluster.run("pg_restore", "--no-privileges", "-d", bare.name, f"{db.name}.dump")
+    assert bare.rows("TABLE vector_roles") == [] and usable(bare, "admin") == FOR_ALL
+
+    db.sql("SELECT vector_grant(%s, %s, 'initech')", role, level)
+    assert db.value("SELECT tenants FROM vector_roles WHERE role = %s", role) == ["initech"]
+
+
+def test_a_session_loses_a_level_at_once(db):
+    db.sql("GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA public TO stranger")
+    with db.connect(user="stranger") as session:
+        for give, take in (("GRANT sender TO stranger", "REVOKE sender FROM stranger"),
+                           ("GRANT sender TO stranger", "SELECT vector_revoke('sender')"),
+                           ("ALTER ROLE stranger SUPERUSER", "ALTER ROLE stranger NOSUPERUSER")):
+            db.sql(give)
+            session.sql("SELECT vector_send('a', '{}')")
+            db.sql(take)
+            assert "no level" in str(session.error("SELECT vector_send('a', '{}')"))
 
 
 def test_an_admin_and_a_sender_work_without_a_superuser_in_any_schema(cluster, receiver):

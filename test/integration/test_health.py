@@ -23,7 +23,8 @@ def test_figures_match_a_random_history(db):
             endpoints = history.of(tenant) if tenant else list(history.tenants)
             pending = Counter(d.endpoint for d in history.deliveries
                               if d.status == "pending" and d.endpoint in endpoints)
-            rows = db.rows("SELECT * FROM vector_health(%s, %s, %s)", since, until, tenant)
+            rows = db.rows("SELECT * FROM vector_health(%s, %s, coalesce(%s, vector_all_tenants()))",
+                           since, until, tenant)
             assert sorted(row.endpoint_id for row in rows) == sorted(endpoints)
             for row in rows:
                 attempts = history.attempts([row.endpoint_id], since, until)
@@ -33,7 +34,8 @@ def test_figures_match_a_random_history(db):
                 assert row.last_error == next((a.error for a in reversed(attempts) if a.cause), None)
                 assert (row.tenant, row.pending) == (history.tenants[row.endpoint_id], pending[row.endpoint_id])
 
-            totals = db.row("SELECT * FROM vector_health_totals(%s, %s, %s)", since, until, tenant)
+            totals = db.row("SELECT * FROM vector_health_totals(%s, %s, coalesce(%s, vector_all_tenants()))",
+                            since, until, tenant)
             attempts = history.attempts(endpoints, since, until)
             expected = figures(attempts)
             del expected["failed_attempts"]

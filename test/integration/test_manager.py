@@ -9,11 +9,13 @@ LOG_VIEWS = ["vector_endpoints", "vector_messages", "vector_deliveries", "vector
              "vector_circuits", "vector_backlog"]
 CREATE = "SELECT vector_endpoint_create('http://127.0.0.1:1/', %s)"
 
-# Each function that a role may call, as a call whose arguments are all null but for tenant => %s.
+# Each function that a role may call, as a call whose required arguments are null, with tenant => %s.
 CALLS = """
     SELECT proname, format('SELECT %%s(%%s)', proname, (
-               SELECT string_agg(CASE WHEN proargnames[n + 1] = 'tenant' THEN '%%s' ELSE 'NULL' END, ', ' ORDER BY n)
-               FROM generate_series(0, pronargs - 1) n)) AS call, 'tenant' = ANY (proargnames[1:pronargs]) AS by_tenant
+               SELECT string_agg(format('%%I => ', proargnames[n])
+                                 || CASE proargnames[n] WHEN 'tenant' THEN '%%s' ELSE 'NULL' END, ', ')
+               FROM generate_series(1, pronargs) n WHERE n <= pronargs - pronargdefaults OR proargnames[n] = 'tenant'
+           )) AS call, 'tenant' = ANY (proargnames[1:pronargs]) AS by_tenant
     FROM pg_proc WHERE pronamespace = 'public'::regnamespace AND has_function_privilege(%s, oid, 'EXECUTE')
                    AND NOT has_function_privilege('public', oid, 'EXECUTE')"""
 
@@ -159,10 +161,10 @@ def test_binding_and_setting_free(db):
     db.sql("DROP ROLE manager, bound, other")
 
 
-def test_grants_by_hand_work_without_a_level(db, log):
+def test_grants_by_hand_let_nobody_in(db, log):
     db.sql("GRANT EXECUTE ON FUNCTION vector_endpoint_create TO other; GRANT SELECT ON vector_messages TO other")
     with db.connect(user="other") as other:
-        assert reach_of(other) == ["acme", "globex", None]
+        assert reach_of(other) == []
         assert other.rows("TABLE vector_messages") == []
         db.sql("GRANT pg_read_all_data TO other")
         assert other.value("SELECT count(*) FROM vector_messages") == 9

@@ -51,7 +51,6 @@ def plant_idle(db, tenant, things):
     if tenant:
         things["notifier_id"] = db.value("SELECT vector_notifier_create('function', 'fail', tenant => %s)", tenant)
         db.sql("SELECT vector_portal_token(%s, actor => 'ann')", tenant)
-        things["token_id"] = db.value("SELECT id FROM vector_portal_tokens WHERE tenant = %s", tenant)
 
 
 class World:
