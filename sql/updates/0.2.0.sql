@@ -4,3 +4,4 @@
 \ir 0.2.0/catching_up.sql
 \ir 0.2.0/access.sql
 \ir 0.2.0/labels.sql
+\ir 0.2.0/tasks.sql

@@ -111,6 +111,7 @@ extern const WorkerJob *registry_my_job(void);
 extern bool registry_owns(const pg_uuid_t *endpoint_id);
 extern int registry_take_wakes(Wake wakes[WAKES_PER_WORKER], bool *sweep, bool *trips);
 extern void registry_take_wanted(void);
+extern const volatile bool *registry_wanted_flag(void);
 extern bool registry_must_disconnect(void);
 extern void registry_heartbeat(int in_flight, int capacity, bool stopping);
 extern void registry_report_awaited(XLogRecPtr lsn);

@@ -20,7 +20,8 @@ BEGIN
                                           notifier.id)
         INTO subject_id FROM vector_internal.alert_mail(alert) m;
     WHEN 'function' THEN
-        PERFORM vector_internal.add_task('functions', 'call_notifier', notifier.id, jsonb_build_object('alert', alert));
+        PERFORM vector_internal.add_task('functions', 'call_notifier', notifier.id, jsonb_build_object('alert', alert),
+                                         tenant => alert ->> 'tenant', line => notifier.id::text);
     END CASE;
 
     IF notifier.made_in <> vector_internal.this_database() THEN
@@ -102,7 +103,8 @@ BEGIN
         task.subject, vector_internal.load_events(ARRAY(SELECT jsonb_array_elements_text(task.data)::uuid)));
 END $$;
 
--- Each event has a task, so none is missed however late it commits.  The first task to run takes others with it.
+-- Each event has a task, so none is missed however late it commits.  The first task to run takes others with it,
+-- unless either has had to wait for a lock.
 CREATE FUNCTION vector_internal.route_events(task vector_internal.tasks) RETURNS void
     LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
@@ -114,7 +116,8 @@ BEGIN
         DELETE FROM vector_internal.tasks WHERE ctid = ANY (ARRAY(
             SELECT t.ctid FROM vector_internal.tasks t
             WHERE t.worker = 'alerts' AND t.made_in = task.made_in AND t.handler = task.handler AND t.attempts = 0
-            ORDER BY t.due_at LIMIT 2000 FOR UPDATE SKIP LOCKED))
+              AND t.blocked_since IS NULL
+            ORDER BY t.due_at LIMIT CASE WHEN task.blocked_since IS NULL THEN 2000 ELSE 0 END FOR UPDATE SKIP LOCKED))
         RETURNING subject
     )
     SELECT array_agg(subject) || task.subject INTO event_ids FROM taken;
@@ -154,7 +157,8 @@ BEGIN
     IF failure IS NOT NULL AND lost_workers IS NULL AND failures < 10 THEN
         PERFORM vector_internal.add_task('functions', task.handler, task.subject,
                                          task.data || jsonb_build_object('failures', failures + 1),
-                                         clock_timestamp() + 3 ^ failures * interval '2 seconds');
+                                         clock_timestamp() + 3 ^ failures * interval '2 seconds',
+                                         task.data #>> '{alert,tenant}', task.subject::text);
     END IF;
 END $$;
 
@@ -167,7 +171,7 @@ BEGIN
                UNION ALL
                SELECT FROM vector_internal.notifiers n
                WHERE n.tenant = event.tenant AND vector_internal.wants_kind(n.kinds, event.kind)) THEN
-        PERFORM vector_internal.add_task('alerts', 'route_events', event.id);
+        PERFORM vector_internal.add_task('alerts', 'route_events', event.id, tenant => event.tenant);
     END IF;
 END $$;
 CALL vector_setup.register('event raised', 'offer_event');

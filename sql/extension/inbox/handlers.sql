@@ -17,7 +17,8 @@ CALL vector_setup.allow('any reader', 'tame_json', 'received_payload');
 CREATE FUNCTION vector_internal.schedule_handler(inbox_id uuid, source vector_internal.sources,
                                                  due_at timestamptz DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    task_id constant uuid := vector_internal.add_task('functions', 'handle_received', inbox_id, due_at => due_at);
+    task_id constant uuid := vector_internal.add_task('functions', 'handle_received', inbox_id, NULL, due_at,
+                                                      source.tenant, source.name);
 BEGIN
     IF source.made_in <> vector_internal.this_database() THEN
         UPDATE vector_internal.tasks t SET made_in = source.made_in WHERE t.id = task_id;

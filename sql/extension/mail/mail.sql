@@ -68,7 +68,7 @@ DECLARE
 BEGIN
     INSERT INTO vector_internal.mail (id, tenant, notifier_id, recipients, subject, text, html)
     VALUES (mail_id, tenant, notifier_id, recipients, subject, text, html);
-    PERFORM vector_internal.add_task('mail', 'mail', mail_id);
+    PERFORM vector_internal.add_task('mail', 'mail', mail_id, tenant => tenant);
     RETURN mail_id;
 END $$;
 
@@ -117,8 +117,12 @@ DECLARE
     task vector_internal.tasks;
     mail vector_internal.mail;
 BEGIN
-    SELECT * INTO task FROM vector_internal.tasks t WHERE t.id = task_id;
-    SELECT * INTO mail FROM vector_internal.mail m WHERE m.id = task.subject;
+    -- Whoever has locked them is deleting them, and other mail must not wait for that transaction.
+    SELECT * INTO task FROM vector_internal.tasks t WHERE t.id = task_id FOR UPDATE SKIP LOCKED;
+    SELECT * INTO mail FROM vector_internal.mail m WHERE m.id = task.subject FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
     mail.accepted := mail.accepted || accepted;
     mail.refused := mail.refused || refused;
     mail.last_error := coalesce(error, 'the server refused ' || nullif(array_to_string(mail.refused, ', '), ''));
@@ -148,12 +152,15 @@ CREATE FUNCTION vector_internal.compose_mail(task_id uuid) RETURNS vector_intern
 DECLARE
     problem constant text := vector_internal.mail_setup_problem();
     sender constant record := vector_internal.parse_mailbox(current_setting('vector.mail_from'));
+    mail_id uuid;
     mail vector_internal.mail;
 BEGIN
-    SELECT m.* INTO mail FROM vector_internal.tasks t JOIN vector_internal.mail m ON m.id = t.subject
-    WHERE t.id = task_id AND m.status = 'pending';
-    IF NOT FOUND THEN
-        DELETE FROM vector_internal.tasks t WHERE t.id = task_id;
+    SELECT t.subject INTO mail_id FROM vector_internal.tasks t WHERE t.id = task_id FOR UPDATE SKIP LOCKED;
+    SELECT * INTO mail FROM vector_internal.mail m WHERE m.id = mail_id AND m.status = 'pending' FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND AND EXISTS (SELECT FROM vector_internal.mail m WHERE m.id = mail_id AND m.status = 'pending') THEN
+        PERFORM vector_internal.put_off_task(task_id);
+    ELSIF mail.id IS NULL THEN
+        DELETE FROM vector_internal.tasks t WHERE t.id = task_id AND mail_id IS NOT NULL;
     ELSIF problem IS NOT NULL THEN
         PERFORM vector_internal.record_mail(task_id, '{}', '{}', problem);
     ELSE

@@ -4,19 +4,28 @@
 -- worker is put off like one that fails.  Running it means calling vector_internal.<handler>(task),
 -- in the transaction that deletes it.  The mail worker has no handlers: it talks SMTP between
 -- transactions, and deletes the task itself.
+--
+-- Tasks wait in lines, which take turns: see src/limits/turns.h.
+
+-- origin tells a tenant's work apart, such as by source or workflow.  Two that get one number only share their turns.
+CREATE FUNCTION vector_internal.task_line(tenant text, origin text) RETURNS bigint LANGUAGE sql IMMUTABLE
+    RETURN (coalesce(hashtext(tenant COLLATE "C"), 0)::bigint << 32)
+           | (coalesce(hashtext(origin COLLATE "C"), 0) & 2147483647);
 
 CREATE FUNCTION vector_internal.add_task(worker text, handler text, subject uuid DEFAULT NULL, data jsonb DEFAULT NULL,
-                                         due_at timestamptz DEFAULT NULL) RETURNS uuid LANGUAGE plpgsql AS $$
+                                         due_at timestamptz DEFAULT NULL, tenant text DEFAULT NULL,
+                                         line text DEFAULT NULL) RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     task_id uuid := vector_internal.new_id();
 BEGIN
-    INSERT INTO vector_internal.tasks (id, worker, handler, subject, data, due_at)
-    VALUES (task_id, worker, handler, subject, data, coalesce(due_at, clock_timestamp()));
+    INSERT INTO vector_internal.tasks (id, worker, handler, subject, data, due_at, line)
+    VALUES (task_id, worker, handler, subject, data, coalesce(due_at, clock_timestamp()),
+            vector_internal.task_line(tenant, line));
     PERFORM vector_internal.wake_side_worker(worker);
     RETURN task_id;
 END $$;
 
--- Statistics on a queue are always out of date, so these two leave the planner only the index.
+-- Statistics on a queue are always out of date, so these functions leave the planner only the index.
 CREATE FUNCTION vector_internal.next_task_at(worker text) RETURNS timestamptz
     LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 DECLARE
@@ -59,20 +68,51 @@ DECLARE
 BEGIN
     UPDATE vector_internal.tasks SET due_at = at + vector_internal.task_backoff(attempts) WHERE ctid = ANY (ARRAY(
         SELECT t.ctid FROM vector_internal.tasks t
-        WHERE t.attempts > 0 AND t.due_at > at + vector_internal.task_backoff(t.attempts)
+        WHERE (t.attempts > 0 OR t.blocked_since IS NOT NULL)
+          AND t.due_at > at + vector_internal.task_backoff(t.attempts)
         FOR UPDATE SKIP LOCKED));
 END $$;
 
--- Takes the oldest task that came due at or after since, and schedules its retry in advance.  Null if there is none.
-CREATE FUNCTION vector_internal.claim_task(worker text, since timestamptz) RETURNS vector_internal.tasks
+-- The lines that have a task that is due, in ascending order.  A few tasks are simply read.  Of many, only the first of
+-- each line is, at the price of passing over the index entries of those that are due later.
+CREATE FUNCTION vector_internal.due_lines(worker text) RETURNS bigint[]
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off SET enable_bitmapscan = off AS $$
+DECLARE
+    few constant int := 100;
+    at constant timestamptz := clock_timestamp();
+    here constant bigint := vector_internal.this_database();
+    lines constant bigint[] := ARRAY(SELECT t.line FROM vector_internal.tasks t
+                                     WHERE t.worker = due_lines.worker AND t.made_in = here AND t.due_at <= at
+                                     ORDER BY t.due_at LIMIT few);
+BEGIN
+    IF cardinality(lines) < few THEN
+        RETURN ARRAY(SELECT DISTINCT line FROM unnest(lines) line ORDER BY line);
+    END IF;
+    RETURN ARRAY(
+        WITH RECURSIVE walk (line) AS (
+            (SELECT t.line FROM vector_internal.tasks t
+             WHERE t.worker COLLATE "C" = due_lines.worker AND t.made_in = here AND t.due_at <= at
+             ORDER BY t.line LIMIT 1)
+            UNION ALL
+            SELECT (SELECT t.line FROM vector_internal.tasks t
+                    WHERE t.worker COLLATE "C" = due_lines.worker AND t.made_in = here AND t.line > w.line
+                      AND t.due_at <= at
+                    ORDER BY t.line LIMIT 1)
+            FROM walk w WHERE w.line IS NOT NULL
+        )
+        SELECT w.line FROM walk w WHERE w.line IS NOT NULL);
+END $$;
+
+-- Takes a line's oldest task that came due at or after since, if any, and schedules its retry in advance.
+CREATE FUNCTION vector_internal.claim_task(worker text, line bigint, since timestamptz) RETURNS vector_internal.tasks
     LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
 DECLARE
     claimed_at constant timestamptz := clock_timestamp();
     task vector_internal.tasks;
 BEGIN
     SELECT * INTO task FROM vector_internal.tasks t
-    WHERE t.worker = claim_task.worker AND t.made_in = vector_internal.this_database()
-      AND t.due_at BETWEEN since AND claimed_at
+    WHERE t.worker COLLATE "C" = claim_task.worker AND t.made_in = vector_internal.this_database()
+      AND t.line = claim_task.line AND t.due_at BETWEEN since AND claimed_at
     ORDER BY t.due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
         RETURN NULL;
@@ -103,15 +143,28 @@ BEGIN
     END;
 END $$;
 
+-- For a task that was undone because it waited for a lock.  That costs it no attempt, and it is tried the less often
+-- the longer it has waited.
+CREATE FUNCTION vector_internal.put_off_task(task_id uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    at constant timestamptz := clock_timestamp();
+BEGIN
+    UPDATE vector_internal.tasks t
+    SET attempts = t.attempts - 1, blocked_since = coalesce(t.blocked_since, at),
+        due_at = at + least(greatest('250 ms', (at - t.blocked_since) / 10), '1 minute')
+    WHERE t.id = (SELECT s.id FROM vector_internal.tasks s WHERE s.id = task_id FOR UPDATE SKIP LOCKED);
+END $$;
+
 CREATE FUNCTION vector_internal.examine_tasks() RETURNS SETOF vector_internal.finding LANGUAGE sql
 BEGIN ATOMIC
     SELECT vector_internal.make_finding(
         'tasks', count(*) = 0, 'no alert, mail or workflow step is stuck',
         concat_ws('; ', format('%s alerts, mails or workflow steps are overdue or failing', count(*)),
+                  nullif(count(t.blocked_since), 0) || ' wait for a lock that another session holds',
                   'one error: ' || max(t.last_error)),
         'See the items above, vector_workers and vector_mail.')
     FROM vector_internal.tasks t
-    WHERE (t.due_at < clock_timestamp() - interval '5 minutes' OR t.last_error IS NOT NULL)
+    WHERE (least(t.due_at, t.blocked_since) < clock_timestamp() - interval '5 minutes' OR t.last_error IS NOT NULL)
       AND t.made_in = vector_internal.this_database();
 END;
 CALL vector_setup.register('doctor', 'examine_tasks');

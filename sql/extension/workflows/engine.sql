@@ -8,7 +8,8 @@
 CREATE FUNCTION vector_internal.schedule_run(run_id uuid, due_at timestamptz DEFAULT NULL) RETURNS uuid
     LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN vector_internal.add_task('functions', 'advance_run', run_id, due_at => due_at);
+    RETURN (SELECT vector_internal.add_task('functions', 'advance_run', r.id, NULL, due_at, r.tenant, r.workflow)
+            FROM vector_internal.runs r WHERE r.id = run_id);
 END $$;
 
 CREATE FUNCTION vector_internal.unschedule_run(run_id uuid) RETURNS void LANGUAGE plpgsql AS $$
@@ -184,9 +185,12 @@ BEGIN
     PERFORM vector_internal.advance_run(task) WHERE task.subject IS NOT NULL;
 END $$;
 
-CREATE FUNCTION vector_internal.note_ended_call(message_id uuid) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION vector_internal.note_ended_call(message_id uuid) RETURNS void
+    LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-    PERFORM vector_internal.add_task('functions', 'workflow_call_ended', message_id);
+    PERFORM vector_internal.add_task('functions', 'workflow_call_ended', message_id,
+                                     tenant => (SELECT m.tenant FROM vector_internal.messages m
+                                                WHERE m.id = message_id));
 END $$;
 CALL vector_setup.register('call ended', 'note_ended_call');
 

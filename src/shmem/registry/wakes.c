@@ -142,3 +142,16 @@ registry_take_wanted(void)
 		status->wanted[registry.my_slot->status.job.kind] = false;
 	registry_unlock();
 }
+
+/* For a signal handler, which can take no lock: true once this side worker has been asked for again. */
+const volatile bool *
+registry_wanted_flag(void)
+{
+	static const bool unknown = true;
+	const DatabaseStatus *status;
+
+	registry_lock(LW_SHARED);
+	status = registry_find_database(MyDatabaseId);
+	registry_unlock();
+	return status != NULL ? &status->wanted[registry.my_slot->status.job.kind] : &unknown;
+}

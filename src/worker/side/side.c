@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
 #include "base/clock.h"
@@ -15,7 +14,9 @@
 #include "store/calls.h"
 #include "worker/durable.h"
 #include "worker/session.h"
+#include "worker/side/lines.h"
 #include "worker/side/mail.h"
+#include "worker/side/patience.h"
 
 #define LINGER_MS 5000
 #define MAX_WAIT_MS 500
@@ -23,35 +24,7 @@
 /* How soon to look again at a task or a table that someone has locked. */
 #define BUSY_WAIT_MS 50
 
-#define START_OVER_MS 500
-
 PGDLLEXPORT void vector_webhooks_side_main(Datum unused);
-
-/*
- * While an old snapshot is open, the index keeps every finished task.  So a claim goes on from the last one, and starts
- * over only when it finds nothing, or now and then for tasks that committed late or were locked.
- */
-static bool
-claim_next(WorkerKind kind, pg_uuid_t *task_id)
-{
-	static TimestampTz since = DT_NOBEGIN;
-	static Instant start_over_at = AT_ONCE;
-	NullableDatum task = ARG_NULL;
-
-	if (clock_now() < start_over_at)
-		task = CALL_SQL(claim_task, ARG_TEXT(worker_kind_names[kind]), ARG(TimestampTzGetDatum(since)));
-	if (task.isnull)
-	{
-		task = CALL_SQL(claim_task, ARG_TEXT(worker_kind_names[kind]), ARG(TimestampTzGetDatum(DT_NOBEGIN)));
-		start_over_at = task.isnull ? AT_ONCE : clock_after_ms(clock_now(), START_OVER_MS);
-	}
-	if (task.isnull)
-		return false;
-
-	*task_id = *DatumGetUUIDP(calls_field(task.value, "id", UUIDOID).value);
-	since = DatumGetTimestampTz(calls_field(task.value, "due_at", TIMESTAMPTZOID).value);
-	return true;
-}
 
 /* Returns whether it took a task.  If not, *next_at is when to try again. */
 static bool
@@ -63,7 +36,7 @@ claim(WorkerKind kind, pg_uuid_t *task_id, Instant *next_at)
 	if (!session_begin("claiming a task"))
 		return false;
 
-	claimed = claim_next(kind, task_id);
+	claimed = lines_claim(worker_kind_names[kind], task_id);
 	if (!claimed)
 	{
 		NullableDatum next = CALL_SQL(next_task_at, ARG_TEXT(worker_kind_names[kind]));
@@ -77,16 +50,10 @@ claim(WorkerKind kind, pg_uuid_t *task_id, Instant *next_at)
 static void
 perform(WorkerKind kind, pg_uuid_t *task_id)
 {
-	if (kind == WORKER_MAIL)
-	{
-		if (durable_await() && settings.enabled)
-			mail_perform(task_id);
-	}
-	else if (session_begin("running a task"))
-	{
-		CALL_SQL(run_task, ARG_UUID(task_id));
-		session_commit();
-	}
+	if (kind != WORKER_MAIL)
+		patience_run_task(task_id, lines_are_contended());
+	else if (durable_await() && settings.enabled)
+		mail_perform(task_id);
 }
 
 static void
@@ -112,6 +79,7 @@ run_tasks(void)
 			registry_heartbeat(1, 0, false);
 			perform(kind, &task_id);
 			busy_at = clock_now();
+			lines_charge(busy_at - now);
 			continue;
 		}
 

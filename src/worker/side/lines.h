@@ -1,0 +1,19 @@
+/*
+ * lines.h
+ *		Claiming tasks from the lines in which they wait.
+ */
+#ifndef VECTOR_LINES_H
+#define VECTOR_LINES_H
+
+#include "utils/uuid.h"
+
+/* Within a transaction.  False if no task is due, or all are locked. */
+extern bool lines_claim(const char *worker, pg_uuid_t *task_id);
+
+/* Charges the time that the claimed task took to its line. */
+extern void lines_charge(int64 microseconds);
+
+/* Whether another line is known to wait. */
+extern bool lines_are_contended(void);
+
+#endif
