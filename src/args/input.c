@@ -34,8 +34,8 @@ void
 input_require(const char *argument, bool is_null)
 {
 	if (is_null)
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be null", argument),
-				errhint("Pass a value for %s.", argument));
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errargument(argument),
+				errmsg("%s must not be null", argument), errhint("Pass a value for %s.", argument));
 }
 
 Span
@@ -64,10 +64,10 @@ static void
 check_text(const char *argument, Span value, int max_bytes)
 {
 	if (value.length == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s must not be an empty string", argument),
-				errhint("Pass a value, or NULL for none."));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument(argument),
+				errmsg("%s must not be an empty string", argument), errhint("Pass a value, or NULL for none."));
 	if (value.length > (size_t) max_bytes)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errargument(argument),
 				errmsg("%s is too long: %zu bytes, and the limit is %d", argument, value.length, max_bytes),
 				errhint("Shorten it."));
 }
@@ -102,7 +102,7 @@ input_event_type(Span event_type, bool allow_wildcard)
 {
 	event_type = input_trim(event_type);
 	if (!event_type_is_valid(event_type, allow_wildcard))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("event_type"),
 				errmsg("invalid event type \"%s\"", input_excerpt(event_type)),
 				errhint("Use up to %d letters, digits, _ and -, in segments joined by dots, like %s.",
 						MAX_EVENT_TYPE_LENGTH, allow_wildcard ? "invoice.paid, invoice.* or *" : "invoice.paid"));

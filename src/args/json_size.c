@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "args/input.h"
 #include "args/json_size.h"
 #include "base/compat.h"
 #include "settings.h"
@@ -57,7 +58,7 @@ room_after_jsonb(const char *what, Jsonb *value, int max_depth, int64 room)
 			room -= printed_length(item.val.numeric);
 
 		if (depth > max_depth)
-			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errargument(what),
 					errmsg("%s is nested more than %d levels deep", what, max_depth),
 					errhint("Flatten it, or pass the deep part as a string."));
 	}
@@ -113,7 +114,7 @@ json_numbers_fit(Datum value, Oid type)
 static void
 refuse_numbers(const char *what)
 {
-	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errargument(what),
 			errmsg("%s is too large: written out, its numbers take over %d bytes", what, settings.max_payload_size),
 			errhint("Pass very large numbers as strings, or raise vector.max_payload_size."));
 }

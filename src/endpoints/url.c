@@ -188,14 +188,14 @@ vector_webhooks_clean_url(PG_FUNCTION_ARGS)
 	bool plain;
 
 	if (utf8.length > MAX_URL_BYTES)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errargument("url"),
 				errmsg("URL is too long: %zu bytes, and the limit is %d", utf8.length, MAX_URL_BYTES),
 				errhint("Move long parameters into headers or the payload."));
 
 	url = pnstrdup(utf8.start, utf8.length);
 	if (may_hide_credentials(url))
 		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
 			errmsg("URL \"%s\" is ambiguous: it may have a user name or password that holds /, ? or #", shown(given)),
 			errhint("In a user name or password, percent-encode / as %%2F, ? as %%3F and # as %%23. "
 					"In a path, write @ as %%40."));
@@ -203,25 +203,27 @@ vector_webhooks_clean_url(PG_FUNCTION_ARGS)
 	/* A space would be encoded like any other byte, but is more likely a slip in pasting. */
 	code = strchr(url, ' ') != NULL ? CURLUE_MALFORMED_INPUT : parse(url, parsed);
 	if (code != CURLUE_OK)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid URL \"%s\"", shown(given)),
-				errdetail("%s.", curl_url_strerror(code)),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
+				errmsg("invalid URL \"%s\"", shown(given)), errdetail("%s.", curl_url_strerror(code)),
 				errhint("Write it in full and without spaces, like https://example.com/webhooks."));
 	if (!pg_is_ascii(parsed->url))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
 				errmsg("URL \"%s\" has a host or user name that cannot be converted to ASCII", shown(given)),
 				errhint("Write the host in its xn-- form, and percent-encode the rest."));
 
 	plain = strcmp(parsed->scheme, "http") == 0;
 	if (!plain && strcmp(parsed->scheme, "https") != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("URL \"%s\" does not use https", shown(given)),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
+				errmsg("URL \"%s\" does not use https", shown(given)),
 				errhint("Write it like https://example.com/webhooks."));
 	if (is_blocked_host(parsed->host))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
 				errmsg("URL \"%s\" points to a private address that is not in vector.allowed_networks", shown(given)),
 				errhint("Use a public address, or add this one to vector.allowed_networks%s.",
 						plain && !settings.allow_http ? " and set vector.allow_http = on" : ""));
 	if (plain && !settings.allow_http)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("URL \"%s\" does not use https", shown(given)),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
+				errmsg("URL \"%s\" does not use https", shown(given)),
 				errhint("Use an https URL, or set vector.allow_http = on."));
 
 	return value_of_text(span_of(parsed->url));

@@ -21,6 +21,7 @@
 #include "utils/array.h"
 #include "utils/memutils.h"
 
+#include "args/input.h"
 #include "args/event_type.h"
 #include "args/result.h"
 #include "filter/evaluate.h"
@@ -259,8 +260,8 @@ vector_webhooks_check_filter(PG_FUNCTION_ARGS)
 	objection =
 		run.budget.failure == budget_out_of_steps ? "Shorten it, and its numbers." : program_objection(&run.program);
 	if (objection != NULL)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("filter is too costly to run"),
-				errhint("%s", objection));
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errargument("filter"),
+				errmsg("filter is too costly to run"), errhint("%s", objection));
 
 	/* Not an error, since programs written for 0.1.0 may set such a filter. */
 	if (run.budget.failure != NULL)

@@ -24,7 +24,7 @@ templates_max_output(void)
 static void
 refuse(const char *problem, Span culprit, const char *hint)
 {
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("template"),
 			errmsg("invalid template: %s: %s", problem, input_excerpt(culprit)), errhint("%s", hint));
 }
 
@@ -34,11 +34,11 @@ templates_report(TemplateProblem problem, Span culprit, int max_bytes)
 	if (problem == TEMPLATE_OK)
 		return;
 	if (problem == TEMPLATE_TOO_LONG)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errargument("template"),
 				errmsg("the template or format makes a body of more than %d bytes", max_bytes),
 				errhint("Put less of the payload in the template."));
 	if (problem == TEMPLATE_TOO_COSTLY)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errargument("template"),
 				errmsg("the template has too many placeholders for a payload of this size"),
 				errhint("Use fewer placeholders."));
 	if (problem == TEMPLATE_UNCLOSED)
@@ -71,7 +71,7 @@ check_length(Jsonb *template)
 			length += is_scalar && item.type == jbvString ? item.val.string.len + 1 : 1;
 	}
 	if (length > TEMPLATE_MAX_BYTES || strlen(JsonbToCString(NULL, &template->root, 0)) > TEMPLATE_MAX_BYTES)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errargument("template"),
 				errmsg("the template is too long: the limit is %d bytes", TEMPLATE_MAX_BYTES), errhint("Shorten it."));
 }
 

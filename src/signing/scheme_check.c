@@ -17,8 +17,8 @@ PG_FUNCTION_INFO_V1(vector_webhooks_scheme_headers);
 static void
 refuse_options(const char *problem, const char *hint)
 {
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid signature options: %s", problem),
-			errhint("%s", hint));
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("options"),
+			errmsg("invalid signature options: %s", problem), errhint("%s", hint));
 }
 
 static void

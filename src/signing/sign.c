@@ -29,8 +29,8 @@ PG_FUNCTION_INFO_V1(vector_webhooks_verify);
 static void
 refuse_secret(const char *problem, const char *hint)
 {
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid secret: %s", problem), errhint("%s", hint),
-			errhidestmt(true));
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("secret"),
+			errmsg("invalid secret: %s", problem), errhint("%s", hint), errhidestmt(true));
 }
 
 static Secret
@@ -40,7 +40,7 @@ read_secret(Datum text, SecretKind default_kind)
 	SecretProblem problem = secret_parse(value_text(text), default_kind, &secret);
 
 	if (problem == SECRET_NOT_BASE64)
-		refuse_secret("it is not base64", "Pass whsec_ followed by base64, or leave it out to have one made.");
+		refuse_secret("it is not base64", "Give whsec_ followed by base64, or leave it out to have one made.");
 	if (problem == SECRET_WRONG_LENGTH)
 		refuse_secret("it has the wrong length",
 					  secret.kind == SECRET_HMAC ?

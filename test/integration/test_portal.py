@@ -64,7 +64,7 @@ def add_endpoint(client, url, **fields):
 
 def refusal(reply):
     assert reply.json["message"] and reply.json["hint"]
-    assert not re.search(r"vector[._]|SQLSTATE|PL/pgSQL", reply.body)
+    assert not re.search(r"vector[._]|SQLSTATE|PL/pgSQL|=>|NULL|extension", reply.body)
     return reply.status, reply.json["field"]
 
 
@@ -88,7 +88,7 @@ def test_every_route_with_every_kind_of_token(db, admin, app, customer, receiver
     strangers = [Client(app), Client(app, "vpt_" + "0" * 64), customer(ttl="1 ms"), revoked]
     reader, ops, reading_ops = customer(read_only=True), operator(db, app), operator(db, app, True)
 
-    document = Client(app).ok("GET", "/api/openapi.json")
+    document = ops.ok("GET", "/api/openapi.json")
     routes = sorted(((method, path, operation) for path, methods in document["paths"].items()
                      for method, operation in methods.items()), key=lambda route: route[0] == "delete")
     assert len(routes) == admin.value("SELECT count(*) FROM vector_internal.portal_routes()") > 30
@@ -176,6 +176,7 @@ def test_bad_input_is_refused_with_its_field_and_a_hint(db, app, customer, recei
     acme = customer()
     url = receiver.url()
     one = add_endpoint(acme, url, description="mine", event_types=["a.b"])
+    custom = {"scheme": "custom", "secret": "s", "header": "X-Signature"}
     for method, path, body, expected in [
         ("POST", "/api/endpoints", {}, (422, "url")),
         ("POST", "/api/endpoints", {"url": None}, (422, "url")),
@@ -203,6 +204,17 @@ def test_bad_input_is_refused_with_its_field_and_a_hint(db, app, customer, recei
         ("PUT", f"{one}/format", {"format": "json", "template": {"a": "{{"}}, (422, "template")),
         ("PUT", f"{one}/oauth2", {"token_url": "x", "client_id": "i", "client_secret": "s"}, (422, "token_url")),
         ("PUT", f"{one}/tls", {"certificate": "x", "key": "y", "ca": None}, (422, "certificate")),
+        ("PUT", f"{one}/headers", {"name": "Host", "value": "x"}, (422, "name")),
+        ("PUT", f"{one}/headers", {"name": "X-Value", "value": "a\nb"}, (422, "value")),
+        ("PUT", f"{one}/headers", {"name": "X-A", "value": "x" * 9000}, (422, "value")),
+        ("PUT", f"{one}/format", {"type_header": "Host", "user_agent": "x"}, (422, "type_header")),
+        ("PUT", f"{one}/signature", {"scheme": "custom", "secret": "s"}, (422, "header")),
+        ("PUT", f"{one}/signature", {**custom, "header": "Host"}, (422, "header")),
+        ("PUT", f"{one}/signature", {**custom, "options": {"hash": "md5"}}, (422, "options")),
+        ("PUT", f"{one}/signature", {**custom, "options": {"signs": "{secret}"}}, (422, "options")),
+        ("PUT", f"{one}/oauth2", {"token_url": url, "client_id": " ", "client_secret": "s"}, (422, "client_id")),
+        ("PUT", f"{one}/tls", {"key": "y"}, (422, "certificate")),
+        ("POST", f"{one}/pause", {"until": YESTERDAY}, (422, "until")),
         ("POST", f"{one}/pause", {"until": "01/02/03"}, (422, "until")),
         ("POST", f"{one}/secret/rotate", {"grace": "soon"}, (422, "grace")),
         ("POST", f"{one}/example", {"event_type": "unknown"}, (404, None)),
@@ -290,11 +302,13 @@ def test_a_customer_cannot_raise_their_limits(db, app, customer, receiver):
     assert db.row("SELECT concurrency, timeout FROM vector_endpoints") == (1, timedelta(seconds=1))
     assert "free" not in acme("GET", one).body
 
-    # A new argument of a function becomes a field by itself, so somebody must decide whether customers may have it.
-    paths = acme.ok("GET", "/api/openapi.json")["paths"]
-    fields = paths["/api/endpoints"]["post"]["requestBody"]["content"]["application/json"]["schema"]["properties"]
-    assert set(fields) - set(OPERATOR_FIELDS) == {"url", "event_types", "description", "headers", "secret", "signing",
-                                                  "envelope", "header_prefix", "filter"}
+    assert refusal(acme("POST", f"{one}/pause", {"reason": "an argument that is not listed"})) == (403, "reason")
+    assert db.rows("""SELECT handler, field FROM vector_internal.customer_fields, unnest(fields) field
+                      EXCEPT SELECT r.handler, a.name
+                      FROM vector_internal.portal_routes() r, vector_internal.route_arguments(r) a""") == []
+    for client in (acme, Client(app)):
+        paths = client.ok("GET", "/api/openapi.json")["paths"]
+        assert "/api/endpoints" in paths and not re.search("operators|/api/audit|rate_limit", json.dumps(paths))
 
     assert [acme("POST", "/api/endpoints", {"url": receiver.url()}).status for _ in range(20)] == [201] * 19 + [422]
     db.sql("SELECT vector_tenant_update('acme', max_endpoints => 21)")

@@ -1,9 +1,13 @@
 -- Checks on users' input.  Each raises an error that names the fix, or returns the clean form.
 
-CREATE FUNCTION vector_internal.refuse(message text, hint text, state text DEFAULT 'invalid_parameter_value')
-    RETURNS void LANGUAGE plpgsql AS $$
+-- field is the argument at fault.  It goes out as the error's column, by which a form finds the place to show it.
+CREATE FUNCTION vector_internal.refuse(message text, hint text, state text DEFAULT 'invalid_parameter_value',
+                                       field text DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    RAISE EXCEPTION USING MESSAGE = message, HINT = hint, ERRCODE = state;
+    IF field IS NULL THEN
+        RAISE EXCEPTION USING MESSAGE = message, HINT = hint, ERRCODE = state;
+    END IF;
+    RAISE EXCEPTION USING MESSAGE = message, HINT = hint, ERRCODE = state, COLUMN = field;
 END $$;
 CALL vector_setup.allow('any reader', 'refuse');
 
@@ -11,7 +15,8 @@ CREATE FUNCTION vector_internal.require(argument text, value anyelement) RETURNS
 BEGIN
     IF value IS NULL THEN
         PERFORM vector_internal.refuse(format('%s must not be null', argument),
-                                       format('Pass a value for %s.', argument), 'null_value_not_allowed');
+                                       format('Pass a value for %s.', argument), 'null_value_not_allowed',
+                                       field => argument);
     END IF;
     RETURN value;
 END $$;
@@ -40,7 +45,7 @@ CREATE FUNCTION vector_internal.check_range(argument text, value anycompatible, 
 BEGIN
     IF value NOT BETWEEN low AND high THEN
         PERFORM vector_internal.refuse(format('%s "%s" is out of range', argument, value),
-                                       format('Pass a value between %s and %s.', low, high));
+                                       format('Pass a value between %s and %s.', low, high), field => argument);
     END IF;
     RETURN value;
 END $$;
@@ -52,7 +57,7 @@ BEGIN
     until := coalesce(until, clock_timestamp());
     IF vector_internal.require('since', since) > until THEN
         PERFORM vector_internal.refuse(format('the window is reversed: since "%s" is after until "%s"', since, until),
-                                       'Pass the earlier time as since.');
+                                       'Give the earlier time as since.', field => 'since');
     END IF;
     RETURN until;
 END $$;
@@ -118,7 +123,7 @@ BEGIN
     IF choice IS NULL THEN
         PERFORM vector_internal.refuse(format('unknown %s "%s"', argument,
                                               left(vector_internal.require(argument, value), 100)),
-                                       format('Use one of: %s.', array_to_string(choices, ', ')));
+                                       format('Use one of: %s.', array_to_string(choices, ', ')), field => argument);
     END IF;
     RETURN choice;
 END $$;
@@ -132,7 +137,8 @@ BEGIN
     FOREACH option IN ARRAY coalesce(reset, '{}') LOOP
         option := vector_internal.clean_choice('option to reset', option, ARRAY(SELECT jsonb_object_keys(given)));
         IF given -> option <> 'null' THEN
-            PERFORM vector_internal.refuse(format('%s is both set and reset', option), 'Do one or the other.');
+            PERFORM vector_internal.refuse(format('%s is both set and reset', option), 'Do one or the other.',
+                                           field => option);
         END IF;
         changes := changes || jsonb_build_object(option, NULL);
     END LOOP;
@@ -152,7 +158,7 @@ DECLARE
 BEGIN
     IF jsonb_typeof(headers) <> 'object' THEN
         PERFORM vector_internal.refuse(format('headers must be a JSON object, not a JSON %s', jsonb_typeof(headers)),
-                                       'Write them like {"Authorization": "Bearer ..."}.');
+                                       'Write them like {"Authorization": "Bearer ..."}.', field => 'headers');
     END IF;
     PERFORM vector_internal.check_text('headers', headers::text, 8192);
 
@@ -164,19 +170,19 @@ BEGIN
         IF header.name !~ '^[A-Za-z0-9!#$%&''*+.^_`|~-]+$' THEN
             PERFORM vector_internal.refuse(
                 format('invalid header name starting with "%s"', substring(header.name FROM '^[A-Za-z0-9_-]{0,40}')),
-                'Use letters, digits and hyphens, without a colon or spaces.');
+                'Use letters, digits and hyphens, without a colon or spaces.', field => 'header name');
         ELSIF header.folded = ANY (reserved) THEN
-            PERFORM vector_internal.refuse(format('header "%s" is set by the extension', header.name),
-                                           'Remove it from headers.', 'reserved_name');
+            PERFORM vector_internal.refuse(format('header "%s" is set for you', header.name),
+                                           'Use another name.', 'reserved_name', field => 'header name');
         ELSIF header.folded = ANY (seen) THEN
             PERFORM vector_internal.refuse(format('header "%s" is given twice', header.name),
-                                           'Header names ignore case; keep one of them.');
+                                           'Header names ignore case; keep one of them.', field => 'header name');
         ELSIF header.type NOT IN ('string', 'number', 'boolean') THEN
             PERFORM vector_internal.refuse(format('the value of header "%s" is a JSON %s', header.name, header.type),
-                                           'Give each header a string.');
+                                           'Give each header a string.', field => 'header value');
         ELSIF header.value ~ '[\x01-\x1f\x7f]' THEN
             PERFORM vector_internal.refuse(format('the value of header "%s" holds a control character', header.name),
-                                           'Remove line breaks and other control characters.');
+                                           'Remove line breaks and other control characters.', field => 'header value');
         END IF;
         PERFORM convert_to(header.name || header.value, 'UTF8');
         seen := seen || header.folded;
@@ -190,7 +196,8 @@ CREATE FUNCTION vector_internal.clean_name(argument text, name text) RETURNS tex
 BEGIN
     name := vector_internal.trim_pasted(vector_internal.require(argument, name));
     IF name = '' THEN
-        PERFORM vector_internal.refuse(format('%s is empty', argument), 'Use from 1 to 100 bytes of text.');
+        PERFORM vector_internal.refuse(format('%s is empty', argument), 'Use from 1 to 100 bytes of text.',
+                                       field => argument);
     END IF;
     RETURN vector_internal.check_text(argument, name, 100);
 END $$;

@@ -36,9 +36,10 @@ BEGIN
     IF jsonb_typeof(template) NOT IN ('object', 'string') THEN
         PERFORM vector_internal.refuse(
             format('a template for %s cannot be a JSON %s', service, jsonb_typeof(template)),
-            'Give the text of the message as a JSON string, or the whole message as an object.');
+            'Give the text of the message as a JSON string, or the whole message as an object.', field => 'template');
     END IF;
-    PERFORM vector_internal.refuse(format('%s takes at most %s %s', service, l.most, l.what), 'Use fewer.')
+    PERFORM vector_internal.refuse(format('%s takes at most %s %s', service, l.most, l.what), 'Use fewer.',
+                                   field => 'template')
     FROM (VALUES ('slack', 'blocks', '$.blocks'::jsonpath, 50),
                  ('slack', 'fields in a section', '$.blocks[*].fields', 10),
                  ('discord', 'embeds', '$.embeds', 10),
@@ -52,7 +53,7 @@ BEGIN
     value := vector_internal.check_text(argument, vector_internal.trim_pasted(value), 256);
     IF value COLLATE "C" !~ '^[ -~]+$' THEN
         PERFORM vector_internal.refuse(format('%s holds a character that is not printable ASCII', argument),
-                                       'Remove line breaks, other control characters and accents.');
+                                       'Remove line breaks, other control characters and accents.', field => argument);
     END IF;
     RETURN value;
 END $$;
@@ -74,7 +75,7 @@ BEGIN
     e.content_type := vector_internal.clean_header_value('content_type', content_type);
     IF e.content_type COLLATE "C" !~ '^[[:alnum:].+_-]+/[[:alnum:].+_-]+ *(;|$)' THEN
         PERFORM vector_internal.refuse('content_type is not a media type',
-                                       'Write it like application/json; charset=utf-8.');
+                                       'Write it like application/json; charset=utf-8.', field => 'content_type');
     END IF;
     e.user_agent := vector_internal.clean_header_value('user_agent', user_agent);
     e.type_header := vector_internal.clean_header_name('type_header', type_header);

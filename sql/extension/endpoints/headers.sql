@@ -10,7 +10,7 @@ DECLARE
 BEGIN
     PERFORM vector_internal.refuse(
         format('header "%s" would be sent twice', min(name)),
-        'Name it in only one of the endpoint''s headers, its signature, its type_header and OAuth2.')
+        'Use it for only one of a header, the signature, the event type and OAuth2.', field => 'header name')
     FROM unnest(names) name GROUP BY lower(name COLLATE "C") HAVING count(*) > 1;
     PERFORM vector_internal.clean_headers(jsonb_object_agg(name, ''), e.header_prefix) FROM unnest(names) name;
 END $$;

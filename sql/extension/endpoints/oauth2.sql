@@ -25,7 +25,8 @@ CREATE FUNCTION vector_internal.clean_oauth2_field(argument text, value text, re
 BEGIN
     value := nullif(vector_internal.trim_pasted(value), '');
     IF required AND value IS NULL THEN
-        PERFORM vector_internal.refuse(format('%s is missing', argument), 'Pass the one that the token server issued.');
+        PERFORM vector_internal.refuse(format('%s is missing', argument), 'Give the one that the token server issued.',
+                                       field => argument);
     END IF;
     RETURN vector_internal.check_text(argument, value, 2048);
 END $$;
@@ -40,7 +41,7 @@ BEGIN
     token_url := vector_internal.clean_url(vector_internal.require('token_url', token_url));
     IF token_url <> vector_internal.without_credentials(token_url) THEN
         PERFORM vector_internal.refuse('token_url holds a user name or password',
-                                       'Pass them as client_id and client_secret.');
+                                       'Give them as client_id and client_secret.', field => 'token_url');
     END IF;
     e.oauth2 := jsonb_build_object(
         'token_url', token_url,

@@ -90,11 +90,13 @@ BEGIN
     e.header_prefix := rtrim(lower(vector_internal.trim_pasted(e.header_prefix) COLLATE "C"), '-');
     IF e.header_prefix COLLATE "C" !~ '^[a-z0-9][a-z0-9-]{0,39}$' THEN
         PERFORM vector_internal.refuse(format('invalid header prefix "%s"', left(e.header_prefix, 100)),
-                                       'Use up to 40 letters, digits and hyphens, such as webhook or svix.');
+                                       'Use up to 40 letters, digits and hyphens, such as webhook or svix.',
+                                       field => 'header_prefix');
     END IF;
     IF cardinality(e.event_types) = 0 THEN
         PERFORM vector_internal.refuse('event_types is empty, so the endpoint would receive nothing',
-                                       'Name some event types, or pass NULL for all of them.');
+                                       'Name some event types, or leave it out for all of them.',
+                                       field => 'event_types');
     END IF;
     PERFORM vector_internal.check_range('the number of event types', cardinality(e.event_types), 1, 1000),
             vector_internal.check_range('the number of retries', cardinality(e.retry_schedule), 0, 50),
@@ -167,7 +169,7 @@ BEGIN
     reset := ARRAY(SELECT vector_internal.clean_choice('option to reset', option,
                                                        ARRAY(SELECT name FROM vector_internal.endpoint_options))
                    FROM unnest(reset) option);
-    PERFORM vector_internal.refuse(format('%s is both set and reset', option), 'Do one or the other.')
+    PERFORM vector_internal.refuse(format('%s is both set and reset', option), 'Do one or the other.', field => option)
     FROM unnest(reset) option WHERE given -> option <> 'null';
 
     e := vector_internal.with_url(vector_internal.without_options(old, reset), url);

@@ -10,7 +10,8 @@ BEGIN
     name := vector_internal.check_text(argument, rtrim(vector_internal.trim_pasted(name), ':'), 100);
     IF name COLLATE "C" !~ '^[A-Za-z0-9!#$%&''*+.^_`|~-]+$' THEN
         PERFORM vector_internal.refuse(format('%s is not the name of a header', argument),
-                                       'Use letters, digits and hyphens, without spaces or a value.');
+                                       'Use letters, digits and hyphens, without spaces or a value.',
+                                       field => argument);
     END IF;
     RETURN name;
 END $$;
@@ -21,7 +22,7 @@ DECLARE
 BEGIN
     IF jsonb_typeof(value) <> 'string' THEN
         PERFORM vector_internal.refuse(format('option "%s" is a JSON %s', key, jsonb_typeof(value)),
-                                       'Give it a string.');
+                                       'Give it a string.', field => 'options');
     END IF;
     given := vector_internal.check_text(key, value #>> '{}', 200);
     RETURN CASE WHEN key = 'hash'
@@ -42,16 +43,19 @@ BEGIN
     header := vector_internal.clean_header_name('header', header);
     options := nullif(nullif(options, 'null'), '{}');
     IF scheme = 'custom' AND header IS NULL THEN
-        PERFORM vector_internal.refuse('a custom scheme needs a header', 'Name it, as in header => ''X-Signature''.');
+        PERFORM vector_internal.refuse('a custom scheme needs a header', 'Give its name, such as X-Signature.',
+                                       field => 'header');
     ELSIF scheme = 'standard' AND header COLLATE "C" !~* '.-signature$' THEN
         PERFORM vector_internal.refuse('the header of the standard scheme must end in -signature',
-                                       'Use a name like svix-signature; the other two take its prefix.');
+                                       'Use a name like svix-signature; the other two take its prefix.',
+                                       field => 'header');
     ELSIF scheme <> 'custom' AND options IS NOT NULL THEN
         PERFORM vector_internal.refuse(format('the scheme %s takes no options', scheme),
-                                       'Leave them out, or use the scheme custom.');
+                                       'Leave them out, or use the scheme custom.', field => 'options');
     ELSIF jsonb_typeof(options) <> 'object' THEN
         PERFORM vector_internal.refuse(format('options must be a JSON object, not a JSON %s', jsonb_typeof(options)),
-                                       'Write them like {"hash": "sha1", "value": "sha1={signature}"}.');
+                                       'Write them like {"hash": "sha1", "value": "sha1={signature}"}.',
+                                       field => 'options');
     END IF;
     options := (SELECT jsonb_object_agg(name, vector_internal.clean_scheme_option(name, o.value))
                 FROM jsonb_each(options) o, vector_internal.clean_choice('option', o.key, option_names) name
@@ -65,7 +69,7 @@ CREATE FUNCTION vector_internal.clean_scheme_secret(scheme text, secret text, to
 BEGIN
     secret := vector_internal.trim_pasted(vector_internal.require('secret', secret));
     IF secret = '' THEN
-        PERFORM vector_internal.refuse('secret is empty', 'Pass the secret that both sides share.');
+        PERFORM vector_internal.refuse('secret is empty', 'Give the secret that both sides share.', field => 'secret');
     END IF;
     PERFORM convert_to(vector_internal.check_text('secret', secret, 1024), 'UTF8');
     IF scheme <> 'standard' THEN

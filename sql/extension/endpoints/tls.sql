@@ -21,7 +21,7 @@ BEGIN
         block[2] := regexp_replace(block[2] COLLATE "C", '\\+[nr]|[^A-Za-z0-9+/=]', '', 'g');
         IF block[2] COLLATE "C" !~ '^[A-Za-z0-9+/]+={0,2}$' OR length(block[2]) % 4 <> 0 THEN
             PERFORM vector_internal.refuse(format('%s is damaged: it is not base64', argument),
-                                           'Paste all of it again.');
+                                           'Paste all of it again.', field => argument);
         END IF;
         blocks := blocks || format(E'-----BEGIN %1$s-----\n%2$s\n-----END %1$s-----\n',
                                    block[1], rtrim(encode(decode(block[2], 'base64'), 'base64'), E'\n'));
@@ -36,13 +36,14 @@ DECLARE
 BEGIN
     IF blocks = '{}' THEN
         PERFORM vector_internal.refuse(format('%s holds no certificate in PEM form', argument),
-                                       'Pass the text from -----BEGIN CERTIFICATE----- to -----END CERTIFICATE-----.');
+                                       'Give the text from -----BEGIN CERTIFICATE----- to -----END CERTIFICATE-----.',
+                                       field => argument);
     ELSIF cardinality(blocks) > 10 THEN
         PERFORM vector_internal.refuse(
             format('%s holds %s certificates, and the limit is 10', argument, cardinality(blocks)),
-            'Pass only those that this endpoint needs.', 'program_limit_exceeded');
+            'Give only those that this endpoint needs.', 'program_limit_exceeded', field => argument);
     END IF;
-    PERFORM vector_internal.refuse(format('%s is damaged', argument), 'Paste all of it again.')
+    PERFORM vector_internal.refuse(format('%s is damaged', argument), 'Paste all of it again.', field => argument)
     FROM unnest(blocks) block WHERE vector_internal.certificate_validity(block) IS NULL;
     RETURN blocks;
 END $$;
@@ -56,9 +57,11 @@ BEGIN
     SELECT min(times[1]) AS since, max(times[2]) AS until INTO valid
     FROM unnest(certificates) c, vector_internal.certificate_validity(c) times;
     IF valid.until < clock_timestamp() THEN
-        PERFORM vector_internal.refuse(format('%s expired at %s', argument, valid.until), 'Pass a current one.');
+        PERFORM vector_internal.refuse(format('%s expired at %s', argument, valid.until), 'Give a current one.',
+                                       field => argument);
     ELSIF valid.since > clock_timestamp() + interval '1 hour' THEN
-        PERFORM vector_internal.refuse(format('%s is not valid until %s', argument, valid.since), 'Set it then.');
+        PERFORM vector_internal.refuse(format('%s is not valid until %s', argument, valid.since), 'Set it then.',
+                                       field => argument);
     END IF;
     RETURN valid.until;
 END $$;
@@ -69,13 +72,14 @@ DECLARE
 BEGIN
     IF strpos(pasted, 'BEGIN ENCRYPTED') > 0 OR strpos(pasted, '4,ENCRYPTED') > 0 THEN
         PERFORM vector_internal.refuse('key is protected by a password',
-                                       'Pass what "openssl pkey -in key.pem" prints.');
+                                       'Give what "openssl pkey -in key.pem" prints.', field => 'key');
     ELSIF cardinality(blocks) <> 1 THEN
         PERFORM vector_internal.refuse('a client certificate needs one private key in PEM form',
-                                       'Pass as key the text from -----BEGIN PRIVATE KEY----- to its END line.');
+                                       'Give the text from -----BEGIN PRIVATE KEY----- to its END line.',
+                                       field => 'key');
     ELSIF length(blocks[1]) > 3500 THEN
         PERFORM vector_internal.refuse('key is too large', 'Use RSA of up to 4096 bits, ECDSA or Ed25519.',
-                                       'program_limit_exceeded');
+                                       'program_limit_exceeded', field => 'key');
     END IF;
     RETURN blocks[1];
 END $$;
@@ -94,7 +98,8 @@ BEGIN
     problem := vector_internal.tls_key_problem(chain[1], key);
     IF problem IS NOT NULL THEN
         PERFORM vector_internal.refuse('the key ' || problem,
-                                       'Pass the client''s certificate first, then its chain, and its own key.');
+                                       'Give the client''s certificate first, then its chain, and its own key.',
+                                       field => 'key');
     END IF;
     e.tls_expires_at := vector_internal.check_validity('certificate', chain[:1]);
     e.tls_certificate := array_to_string(chain, '');
@@ -117,7 +122,8 @@ BEGIN
     IF certificate IS NULL AND (key IS NOT NULL OR ca IS NULL) THEN
         PERFORM vector_internal.refuse(
             'certificate is missing',
-            'Pass a certificate with its key, a ca, or both. vector_endpoint_update(reset => ''{tls}'') removes them.');
+            'Give a certificate with its key, an authority, or both. vector_endpoint_update(reset => ''{tls}'') removes them.',
+            field => 'certificate');
     END IF;
 
     IF certificate IS NOT NULL THEN

@@ -1,10 +1,13 @@
 -- Whose request it is, and whether they may make it.
 
+CREATE FUNCTION vector_internal.presented_token(headers jsonb) RETURNS vector_internal.portal_tokens LANGUAGE sql
+    RETURN vector_internal.find_token(substring(
+        vector_internal.trim_pasted(vector_internal.portal_header(headers, 'authorization')) FROM '(?i)^bearer +(.*)'));
+
 CREATE FUNCTION vector_internal.portal_authenticate(headers jsonb) RETURNS vector_internal.portal_tokens
     LANGUAGE plpgsql AS $$
 DECLARE
-    token constant vector_internal.portal_tokens := vector_internal.find_token(substring(
-        vector_internal.trim_pasted(vector_internal.portal_header(headers, 'authorization')) FROM '(?i)^bearer +(.*)'));
+    token constant vector_internal.portal_tokens := vector_internal.presented_token(headers);
 BEGIN
     IF token.hash IS NULL THEN
         PERFORM vector_internal.portal_refuse(401, 'the token is missing, expired or revoked',

@@ -1,10 +1,10 @@
 -- Calling a route's handler with what the client gave.
 
--- The client's fields as arguments, each as text.  A null is left out, so that the default applies.
-CREATE FUNCTION vector_internal.portal_fields(route vector_internal.portal_route, given jsonb) RETURNS jsonb
-    LANGUAGE plpgsql AS $$
+-- The client's fields as arguments, each as text.  A null is left out, and reset if the handler can do that.
+CREATE FUNCTION vector_internal.portal_fields(route vector_internal.portal_route, given jsonb, is_operator boolean)
+    RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    known constant text[] := ARRAY(SELECT a.name FROM vector_internal.route_arguments(route) a
+    known constant text[] := ARRAY(SELECT a.name FROM vector_internal.offered_arguments(route, is_operator) a
                                    WHERE a.source = 'field');
     nulls constant text[] := ARRAY(SELECT g.key FROM jsonb_each(given) g WHERE g.value = 'null' AND g.key <> 'reset');
     arguments jsonb;
@@ -21,9 +21,11 @@ BEGIN
     INTO arguments FROM vector_internal.route_arguments(route) a
     WHERE given -> a.name <> 'null' OR a.required AND given ? a.name;
 
-    IF route.method = 'PATCH' THEN
+    IF EXISTS (SELECT FROM vector_internal.route_arguments(route) a WHERE a.name = 'reset') THEN
         arguments := arguments || jsonb_build_object('reset', ((arguments ->> 'reset')::text[] || nulls)::text);
     END IF;
+    PERFORM vector_internal.portal_refuse(422, 'this time has passed', 'Choose a later one.', 'until')
+    WHERE route.path LIKE '%/pause' AND (arguments ->> 'until')::timestamptz <= clock_timestamp();
     PERFORM vector_internal.check_range('max_rows', (arguments ->> 'max_rows')::int, 1, 200);
     RETURN arguments;
 END $$;

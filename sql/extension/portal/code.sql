@@ -13,6 +13,7 @@
 \ir operator.sql
 
 \ir routes.sql
+\ir fields.sql
 \ir openapi.sql
 \ir page.sql
 \ir admission.sql

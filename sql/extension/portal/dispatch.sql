@@ -7,13 +7,14 @@ CREATE FUNCTION vector_internal.portal_handle(token vector_internal.portal_token
 DECLARE
     tenant constant text := vector_internal.portal_tenant(token, given ->> 'tenant');
     id constant uuid := CASE WHEN route.path LIKE '%{id}%' THEN vector_internal.portal_id(path, tenant) END;
-    arguments jsonb := vector_internal.portal_fields(route, given - 'tenant');
+    arguments jsonb;
     result json;
 BEGIN
     IF token.tenant IS NOT NULL THEN
-        PERFORM vector_internal.refuse_operator_fields(arguments);
+        PERFORM vector_internal.refuse_operator_fields(route, given);
         PERFORM vector_internal.refuse_past_cap(tenant) WHERE route.answer = 'created';
     END IF;
+    arguments := vector_internal.portal_fields(route, given - 'tenant', token.tenant IS NULL);
     arguments := arguments || jsonb_build_object('tenant', tenant, 'token', token::text) || coalesce(
         (SELECT jsonb_build_object(a.name, id) FROM vector_internal.route_arguments(route) a WHERE a.source = 'path'),
         '{}');
@@ -46,8 +47,11 @@ BEGIN
     RETURN vector_internal.portal_handle(token, route, path, given);
 EXCEPTION WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT, detail = PG_EXCEPTION_DETAIL, field = COLUMN_NAME;
-    RETURN vector_internal.portal_failure(SQLSTATE, SQLERRM, hint, detail, field, ARRAY(
-        SELECT a.name FROM vector_internal.route_arguments(route) a WHERE given ? a.name));
+    IF SQLSTATE NOT LIKE 'VP%' THEN
+        SELECT vector_internal.blamed_field(field, array_agg(a.name), array_agg(a.name) FILTER (WHERE given ? a.name))
+        INTO field FROM vector_internal.route_arguments(route) a WHERE a.source = 'field';
+    END IF;
+    RETURN vector_internal.portal_failure(SQLSTATE, SQLERRM, hint, detail, field);
 END $$;
 
 -- The page and the OpenAPI document need no token.  All else is admitted and charged before it is tried.
@@ -66,7 +70,9 @@ BEGIN
         IF path = '/api/openapi.json' THEN
             -- All who ask for it share the allowance of a tenant that cannot exist.
             began := vector_internal.begin_read('');
-            response := vector_internal.portal_respond(200, vector_internal.portal_openapi()::text);
+            token := vector_internal.presented_token(headers);
+            response := vector_internal.portal_respond(
+                200, vector_internal.portal_openapi(token.hash IS NOT NULL AND token.tenant IS NULL)::text);
             PERFORM vector_internal.end_read('', began);
             RETURN response;
         END IF;
@@ -109,7 +115,7 @@ BEGIN
             vector_internal.parse_query(substring(path FROM '\?(.*)')), headers, body);
     EXCEPTION WHEN OTHERS THEN
         GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT, detail = PG_EXCEPTION_DETAIL;
-        response := vector_internal.portal_failure(SQLSTATE, SQLERRM, hint, detail, NULL, '{}');
+        response := vector_internal.portal_failure(SQLSTATE, SQLERRM, hint, detail, NULL);
     END;
     IF verb = 'HEAD' THEN
         response.body := '';

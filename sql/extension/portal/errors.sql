@@ -15,21 +15,8 @@ BEGIN
     RAISE EXCEPTION USING ERRCODE = 'VP' || status, MESSAGE = message, HINT = hint, COLUMN = field, DETAIL = headers;
 END $$;
 
--- The field that an error is about: the first that its message, or else its hint, names outside quotes.
--- "URL" is enough to name token_url, and "header" to name headers.
-CREATE FUNCTION vector_internal.blamed_field(message text, hint text, fields text[]) RETURNS text
-    LANGUAGE sql IMMUTABLE
-    RETURN coalesce(
-        (SELECT field
-         FROM unnest(fields) field, regexp_replace(rtrim(field, 's'), '^(.*)_', '(\1[ _])?') words,
-              regexp_instr(regexp_replace(message, '".*"', '') || ' ' || hint COLLATE "C",
-                           '\m' || words || 's*\M', 1, 1, 0, 'i') at
-         WHERE at > 0 ORDER BY at, length(field) LIMIT 1),
-        CASE WHEN cardinality(fields) = 1 THEN fields[1] END);
-
 -- An error is for the customer if it has a hint and is of a class that bad input causes.  Others go to the log.
-CREATE FUNCTION vector_internal.portal_failure(state text, message text, hint text, detail text, field text,
-                                               fields text[])
+CREATE FUNCTION vector_internal.portal_failure(state text, message text, hint text, detail text, field text)
     RETURNS vector_internal.portal_response LANGUAGE plpgsql AS $$
 DECLARE
     status int;
@@ -40,15 +27,16 @@ BEGIN
         headers := detail::jsonb;
     ELSIF state IN ('55P03', '40001', '40P01', '25006') THEN
         status := 503;
+        field := NULL;
         headers := '{"Retry-After": "5"}'::jsonb;
         message := 'this cannot be done right now';
         hint := 'Try again in a moment.';
     ELSIF hint <> '' AND state = '42704' THEN
         status := 404;
+        field := NULL;
         hint := 'Check the id or name. It may have been deleted.';
-    ELSIF hint <> '' AND (left(state, 2) IN ('22', '54') OR state IN ('42939', '53400', '55000')) THEN
-        status := 422;
-        field := vector_internal.blamed_field(message, hint, fields);
+    ELSIF hint <> '' AND (left(state, 2) IN ('22', '54') OR state IN ('42501', '42939', '53400', '55000')) THEN
+        status := CASE state WHEN '42501' THEN 403 ELSE 422 END;
         IF state = '22004' AND field IS NOT NULL THEN
             SELECT 'this field is required', 'Fill it in.' INTO message, hint;
         END IF;

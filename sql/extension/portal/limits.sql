@@ -23,19 +23,6 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION vector_internal.operator_fields() RETURNS text[] LANGUAGE sql IMMUTABLE
-    RETURN '{timeout,retry_schedule,rate_limit,concurrency,metadata}'::text[];
-
--- Taking a limit off would raise it too.
-CREATE FUNCTION vector_internal.refuse_operator_fields(arguments jsonb) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM vector_internal.portal_refuse(403, format('%s is not yours to change', field),
-                                          'Leave it out, or ask for it to be changed.', field)
-    FROM unnest(vector_internal.operator_fields()) field
-    WHERE arguments ? field OR field IN (SELECT lower(vector_internal.trim_pasted(option) COLLATE "C")
-                                         FROM unnest((arguments ->> 'reset')::text[]) option);
-END $$;
-
 CREATE FUNCTION vector_internal.portal_endpoint_cap(tenant text) RETURNS int LANGUAGE plpgsql STABLE
     SET enable_seqscan = off SET jit = off AS $$
 BEGIN

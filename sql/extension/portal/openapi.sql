@@ -41,7 +41,7 @@ END $$;
 CREATE FUNCTION vector_internal.json_content(schema jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
     RETURN jsonb_build_object('content', jsonb_build_object('application/json', jsonb_build_object('schema', schema)));
 
-CREATE FUNCTION vector_internal.route_operation(route vector_internal.portal_route) RETURNS jsonb
+CREATE FUNCTION vector_internal.route_operation(route vector_internal.portal_route, is_operator boolean) RETURNS jsonb
     LANGUAGE plpgsql STABLE AS $$
 DECLARE
     has_body constant boolean := route.method NOT IN ('GET', 'DELETE');
@@ -57,8 +57,9 @@ BEGIN
                                          FILTER (WHERE a.source = 'field'))
                || jsonb_build_object('required', jsonb_agg(a.name) FILTER (WHERE a.source = 'field' AND a.required))
     INTO parameters, body
-    FROM vector_internal.route_arguments(route) a, vector_internal.type_schema(a.type) schema,
-         LATERAL (SELECT CASE WHEN a.name = ANY (vector_internal.operator_fields() || '{tenant}') THEN 'For operators.'
+    FROM vector_internal.offered_arguments(route, is_operator) a, vector_internal.type_schema(a.type) schema,
+         LATERAL (SELECT CASE WHEN a.name NOT IN (SELECT c.name FROM vector_internal.offered_arguments(route, false) c)
+                                  THEN 'For operators.'
                               WHEN a.name = 'before' THEN 'The "next" of the page before.'
                               WHEN a.name = 'max_rows' THEN 'From 1 to 200; 50 by default.' END) n (note)
     WHERE a.name <> 'token';
@@ -76,7 +77,8 @@ BEGIN
             'default', '{"$ref": "#/components/responses/refusal"}'::jsonb)));
 END $$;
 
-CREATE FUNCTION vector_internal.portal_openapi() RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+-- Only an operator's token shows the routes and fields that are for operators.
+CREATE FUNCTION vector_internal.portal_openapi(is_operator boolean) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE
     words constant jsonb := vector_internal.type_schema('text'::regtype);
     refusal constant jsonb := vector_internal.json_content(vector_internal.object_schema(
@@ -91,8 +93,9 @@ BEGIN
         'servers', '[{"url": ".."}]'::jsonb,
         'security', '[{"token": []}]'::jsonb,
         'paths', (SELECT jsonb_object_agg(p.path, p.operations)
-                  FROM (SELECT r.path, jsonb_object_agg(lower(r.method), vector_internal.route_operation(r))
-                        FROM vector_internal.portal_routes() r GROUP BY r.path) p (path, operations)),
+                  FROM (SELECT r.path, jsonb_object_agg(lower(r.method), vector_internal.route_operation(r, is_operator))
+                        FROM vector_internal.portal_routes() r WHERE is_operator OR r.access NOT LIKE 'all %'
+                        GROUP BY r.path) p (path, operations)),
         'components', jsonb_build_object(
             'securitySchemes', '{"token": {"type": "http", "scheme": "bearer"}}'::jsonb,
             'responses', jsonb_build_object('refusal', refusal),
