@@ -64,6 +64,8 @@
 \ir send/send.sql
 \ir send/trigger.sql
 
+\ir poll/poll.sql
+
 \ir catalogue/catalogue.sql
 \ir catalogue/openapi.sql
 

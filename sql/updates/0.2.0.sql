@@ -5,3 +5,4 @@
 \ir 0.2.0/access.sql
 \ir 0.2.0/labels.sql
 \ir 0.2.0/tasks.sql
+\ir 0.2.0/poll.sql

@@ -60,3 +60,10 @@ compose_request(Draft *draft, const Row *endpoint, const Row *message, Timestamp
 	if (!headers.isnull)
 		add_custom_headers(draft, headers.value);
 }
+
+bool
+compose_is_at_fault(const ErrorData *error)
+{
+	return error->sqlerrcode != ERRCODE_CONFIG_FILE_ERROR && error->sqlerrcode != ERRCODE_QUERY_CANCELED &&
+		   error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE;
+}

@@ -43,5 +43,7 @@ retry_row(Store *store, Row *delivery, int attempt_number, TimestampTz failed_at
 	row_set(retry, QUEUE_SCHEDULED_AT, TimestampTzGetDatum(failed_at));
 	row_set(retry, QUEUE_ATTEMPTS, Int32GetDatum(attempt_number));
 	row_set(retry, QUEUE_RETRIES_USED, Int32GetDatum(row_int(delivery, QUEUE_RETRIES_USED) + 1));
+	row_set_nullable(retry, QUEUE_PARKED_DUE_AT, (NullableDatum){.isnull = true});
+	row_set_nullable(retry, QUEUE_LEASE_ERROR, (NullableDatum){.isnull = true});
 	return retry;
 }

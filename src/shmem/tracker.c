@@ -77,7 +77,7 @@ find_or_add(const pg_uuid_t *endpoint_id, const Throttle *throttle)
 
 	if (entry == NULL && !is_full() && (entry = search(endpoint_id, HASH_ENTER_NULL)) != NULL)
 	{
-		*entry = (Tracked){.key = entry->key};
+		*entry = (Tracked){.key = entry->key, .poll_cursor = DT_NOBEGIN};
 		if (throttle != NULL)
 			entry->throttle = *throttle;
 	}
@@ -144,6 +144,56 @@ tracker_count_attempt(const pg_uuid_t *endpoint_id, bool success, int64 duration
 			entry->duration_buckets[bucket]++;
 	}
 	unlock();
+}
+
+TimestampTz
+tracker_read_cursor(const pg_uuid_t *endpoint_id)
+{
+	Tracked *entry;
+	TimestampTz cursor;
+
+	lock(LW_SHARED);
+	entry = search(endpoint_id, HASH_FIND);
+	cursor = entry != NULL ? entry->poll_cursor : DT_NOBEGIN;
+	unlock();
+	return cursor;
+}
+
+void
+tracker_note_poll(const pg_uuid_t *endpoint_id, TimestampTz found_at, TimestampTz cursor)
+{
+	Tracked *entry;
+
+	lock(LW_EXCLUSIVE);
+	entry = find_or_add(endpoint_id, NULL);
+	if (entry != NULL)
+	{
+		entry->polled_at = clock_now();
+		if (entry->poll_cursor == found_at)
+			entry->poll_cursor = cursor;
+	}
+	unlock();
+}
+
+Polling
+tracker_collect_polling(const pg_uuid_t *endpoint_id, TimestampTz due_at)
+{
+	Polling polling = {clock_now(), DT_NOBEGIN};
+	Tracked *entry;
+
+	lock(LW_EXCLUSIVE);
+	entry = find_or_add(endpoint_id, NULL);
+	if (entry != NULL)
+	{
+		int64 *counters = entry->counters;
+
+		entry->poll_cursor = Min(entry->poll_cursor, due_at);
+		polling = (Polling){entry->polled_at, entry->poll_cursor, counters[COUNT_POLLED_SUCCESSES],
+							counters[COUNT_POLLED_FAILURES], counters[COUNT_POLLED_GIVEN_UP]};
+		counters[COUNT_POLLED_SUCCESSES] = counters[COUNT_POLLED_FAILURES] = counters[COUNT_POLLED_GIVEN_UP] = 0;
+	}
+	unlock();
+	return polling;
 }
 
 /* Returns whether it was open or half-open. */

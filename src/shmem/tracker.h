@@ -7,6 +7,7 @@
 
 #include "utils/uuid.h"
 
+#include "base/clock.h"
 #include "limits/hold.h"
 
 #define NUM_DURATION_BOUNDS 12
@@ -19,6 +20,11 @@ typedef enum Counter
 	COUNT_DELIVERIES_FAILED,
 	COUNT_DELIVERIES_CANCELLED,
 	COUNT_DISABLED,
+
+	/* What pollers have reported since tracker_collect_polling(). */
+	COUNT_POLLED_SUCCESSES,
+	COUNT_POLLED_FAILURES,
+	COUNT_POLLED_GIVEN_UP,
 	NUM_COUNTERS
 } Counter;
 
@@ -33,9 +39,20 @@ typedef struct Tracked
 	TrackedKey key;
 	Throttle throttle;
 	int64 counters[NUM_COUNTERS];
+	Instant polled_at;
+	TimestampTz poll_cursor; /* see poll/cursor.c */
 	int64 duration_us;
 	int64 duration_buckets[NUM_DURATION_BOUNDS]; /* not cumulative */
 } Tracked;
+
+typedef struct Polling
+{
+	Instant polled_at; /* 0: not since the server started */
+	TimestampTz cursor;
+	int64 successes;
+	int64 failures;
+	int64 given_up;
+} Polling;
 
 extern const double tracker_duration_bounds[NUM_DURATION_BOUNDS];
 
@@ -57,6 +74,13 @@ extern void tracker_forget(const pg_uuid_t *endpoint_id);
 extern void tracker_forget_database(Oid database);
 extern int tracker_list(Tracked **list);
 extern bool tracker_is_full(void);
+
+/* For pollers.  The second moves the cursor only if it is still where the first found it. */
+extern TimestampTz tracker_read_cursor(const pg_uuid_t *endpoint_id);
+extern void tracker_note_poll(const pg_uuid_t *endpoint_id, TimestampTz found_at, TimestampTz cursor);
+
+/* For the worker.  It also takes the cursor back to due_at.  An endpoint that has no place reads as just polled. */
+extern Polling tracker_collect_polling(const pg_uuid_t *endpoint_id, TimestampTz due_at);
 
 /* Forgets an endpoint, but keeps its counts under tracker_departed_id(), whose first eight bytes are zero. */
 extern void tracker_retire(const pg_uuid_t *endpoint_id, uint64 tenant_key);

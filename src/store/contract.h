@@ -47,6 +47,9 @@ typedef enum FunctionId
 #define REASON_DISABLED "the endpoint was disabled"
 #define REASON_DELETED "the endpoint was deleted"
 
+/* How history.error begins for a delivery that failed without an attempt. */
+#define REASON_UNBUILT "the request could not be built: "
+
 /* The URL of an endpoint that fetches its deliveries. */
 #define URL_POLL "poll"
 

@@ -56,7 +56,7 @@ DECLARE
                                    JOIN pg_proc p ON p.oid = m.objid
                                    WHERE m.public AND m.name = 'vector_revoke');
 BEGIN
-    level := vector_internal.clean_choice('level', level, '{sender,reader,manager,portal,admin}');
+    level := vector_internal.clean_choice('level', level, '{sender,reader,manager,consumer,portal,admin}');
     IF vector_internal.one_or_all(tenant) IS NOT NULL AND level NOT IN ('reader', 'manager') THEN
         PERFORM vector_internal.refuse(
             format('only a reader or a manager can be bound to a tenant, not a role of level %s', level),
@@ -75,7 +75,7 @@ BEGIN
     PERFORM vector_internal.grant_level(grantee, CASE WHEN tenant IS NULL THEN level ELSE 'bound_' || level END);
 END $$;
 CALL vector_setup.expose('vector_grant', 'admin',
-    'add a level to a role: sender, reader, manager, portal or admin; a tenant binds a reader or a manager to it');
+    'add a level to a role: sender, reader, manager, consumer, portal or admin; a tenant binds a reader or manager');
 
 CREATE FUNCTION vector_internal.vector_revoke(role text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

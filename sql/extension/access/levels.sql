@@ -12,6 +12,7 @@ CREATE VIEW vector_internal.levels (level, audiences) AS
            ('reader', '{any reader, reader}'),
            ('bound_manager', '{manager}'),
            ('manager', '{manager}'),
+           ('consumer', '{consumer}'),
            ('portal', '{portal}'),
            ('admin', '{any reader, reader, admin}');
 
@@ -22,6 +23,7 @@ CREATE FUNCTION vector_internal.level_bound_reader() RETURNS boolean LANGUAGE sq
 CREATE FUNCTION vector_internal.level_reader() RETURNS boolean LANGUAGE sql RETURN true;
 CREATE FUNCTION vector_internal.level_bound_manager() RETURNS boolean LANGUAGE sql RETURN true;
 CREATE FUNCTION vector_internal.level_manager() RETURNS boolean LANGUAGE sql RETURN true;
+CREATE FUNCTION vector_internal.level_consumer() RETURNS boolean LANGUAGE sql RETURN true;
 CREATE FUNCTION vector_internal.level_portal() RETURNS boolean LANGUAGE sql RETURN true;
 CREATE FUNCTION vector_internal.level_admin() RETURNS boolean LANGUAGE sql RETURN true;
 

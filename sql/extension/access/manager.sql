@@ -66,7 +66,9 @@ BEGIN
     IF function_name <> ALL (vector_internal.registered('for manager')) AND NOT (for_readers AND is_definer) THEN
         RETURN false;
     END IF;
-    IF vector_internal.has_level(role, 'admin') OR for_readers AND vector_internal.reads_tenant(role, tenant) THEN
+    IF vector_internal.has_level(role, 'admin') OR for_readers AND vector_internal.reads_tenant(role, tenant)
+       OR function_name = ANY (vector_internal.registered('for consumer'))
+          AND vector_internal.has_level(role, 'consumer') THEN
         RETURN false;
     END IF;
 

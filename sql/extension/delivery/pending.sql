@@ -1,5 +1,10 @@
 -- Why a delivery waits.  Every view, metric and check reads it here.
 
+-- Whether a poller has the delivery: due_at lies between DUE_LEASED and DUE_PARKED of src/store/contract.h.
+CREATE FUNCTION vector_internal.is_leased(due_at timestamptz) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN due_at BETWEEN '250000-01-01 UTC' AND '280000-01-01 UTC';
+CALL vector_setup.allow('any reader', 'is_leased');
+
 -- The queue, with the first reason that holds each delivery.  Those that hold a test too come first.
 CREATE VIEW vector_internal.pending AS
     SELECT q.*,
@@ -19,7 +24,8 @@ CREATE VIEW vector_internal.pending AS
                        e.headers, e.url, e.secret, e.signature_secret, e.oauth2_request, e.tls_key,
                        CASE WHEN e.previous_secret_until > statement_timestamp() THEN e.previous_secret END) END
                    THEN 'key_missing'
-               WHEN q.kind = vector_internal.kind('test') THEN NULL
+               WHEN vector_internal.is_leased(q.due_at) THEN NULL
+               WHEN q.kind = vector_internal.kind('test') THEN CASE e.url WHEN 'poll' THEN 'not_polled' END
                ELSE coalesce(vector_internal.endpoint_hold(
                    q.endpoint_id, e.paused_until, t.paused_until,
                    CASE WHEN q.due_at <= statement_timestamp() THEN e.rate_limit END,
@@ -29,6 +35,7 @@ CREATE VIEW vector_internal.pending AS
                         AND (SELECT true FROM vector_internal.queue p
                              WHERE p.endpoint_id = q.endpoint_id AND p.ordering_key = q.ordering_key
                                AND p.position < q.position ORDER BY p.position DESC LIMIT 1) THEN 'ordering'
+                   WHEN e.url = 'poll' AND q.due_at <= statement_timestamp() THEN 'not_polled'
                END)
            END AS held_reason
     FROM vector_internal.queue q

@@ -105,7 +105,8 @@ CREATE TABLE vector_internal.queue (
     id uuid PRIMARY KEY,
     message_id uuid NOT NULL,
     endpoint_id uuid NOT NULL,
-    -- -infinity: a test, found without reading a held backlog.  Far in the future: parked behind its ordering key.
+    -- -infinity: a test, found without reading a held backlog.  Far in the future: parked behind its ordering key,
+    -- or leased to a poller.
     due_at timestamptz NOT NULL,
     attempts int NOT NULL DEFAULT 0,
     retries_used int NOT NULL DEFAULT 0,        -- of its schedule, since it was last recovered
@@ -113,9 +114,11 @@ CREATE TABLE vector_internal.queue (
     tenant text,
     ordering_key text COLLATE "C",
     position bigint,                            -- among those with the same ordering key
-    parked_due_at timestamptz,                  -- due_at, while parked
+    parked_due_at timestamptz,                  -- due_at, while parked; the end of a lease
     scheduled_at timestamptz,                   -- when due_at was reckoned; NULL: at the time in the id
-    regular_due_at timestamptz                  -- due_at, before someone asked for an attempt ahead of it
+    regular_due_at timestamptz,                 -- due_at, before someone asked for an attempt ahead of it
+    lease_lapsed boolean,                       -- the poller of its last attempt never answered
+    lease_error text                            -- a failure that counts when the lease ends: see src/poll/lease.c
 ) WITH (
     -- Dead rows are this table's normal state, whatever its size.  Truncation would lock senders out.
     autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_delay = 1,

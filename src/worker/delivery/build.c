@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "queue/compose.h"
 #include "store/subtransaction.h"
 #include "worker/delivery/aside.h"
 #include "worker/delivery/build.h"
@@ -125,7 +126,7 @@ fail(Attempt *attempt, const char *message)
 {
 	char *reason = attempt->exchange.error;
 
-	snprintf(reason, sizeof(attempt->exchange.error), "the request could not be built: %s", message);
+	snprintf(reason, sizeof(attempt->exchange.error), REASON_UNBUILT "%s", message);
 	reason[pg_encoding_verifymbstr(GetDatabaseEncoding(), reason, (int) strlen(reason))] = '\0';
 	attempt->unbuilt = true;
 	attempt_abandon(attempt);
@@ -143,14 +144,11 @@ build_requests(dlist_head *picked, uint64 round)
 	builder.scratch = AllocSetContextCreate(CurrentMemoryContext, "vector request", ALLOCSET_DEFAULT_SIZES);
 	while ((error = subtransaction_try(build_rest, &builder)) != NULL)
 	{
-		/* These say nothing about the delivery. */
-		if (builder.building == NULL || error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
-			error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
-			ReThrowError(error);
-
-		if (error->sqlerrcode == ERRCODE_CONFIG_FILE_ERROR)
+		if (builder.building != NULL && error->sqlerrcode == ERRCODE_CONFIG_FILE_ERROR)
 			hold(&builder, end_building(&builder));
-		else
+		else if (builder.building != NULL && compose_is_at_fault(error))
 			fail(end_building(&builder), error->message);
+		else
+			ReThrowError(error);
 	}
 }

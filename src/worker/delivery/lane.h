@@ -54,6 +54,10 @@ typedef struct Lane
 	Throttle throttle; /* stands in while shared memory is full */
 	Outage outage;
 
+	/* See polled.c. */
+	Instant leases_not_before;
+	Instant watched_since;
+
 	/* Its secrets could not be opened, with the endpoint's row at this place and after so many reloads. */
 	bool sealed;
 	ItemPointerData sealed_place;

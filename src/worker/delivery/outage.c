@@ -4,6 +4,7 @@
  *
  * The verdict always follows a failed attempt and never a timer, so time in
  * which nothing was tried, under a pause say, cannot by itself disable anything.
+ * For an endpoint that fetches, a delivery that waits in vain for a poll is the attempt.
  */
 #include "postgres.h"
 
@@ -95,6 +96,19 @@ is_unreachable(const Outage *outage, TimestampTz now)
 		   now - outage->unavailable_since >= settings.disable_unreachable_after_s * USECS_PER_SEC;
 }
 
+/* reason is NULL if there is none. */
+static void
+decide(Lane *lane, const char *reason, const char *last_error)
+{
+	Outage *outage = &lane->outage;
+
+	if (reason == NULL || !outage->may_disable || outage->disable_reason != NULL)
+		return;
+	outage->disable_reason = MemoryContextStrdup(TopMemoryContext, reason);
+	outage->last_error = MemoryContextStrdup(TopMemoryContext, last_error);
+	mark_unsaved(lane);
+}
+
 void
 outage_count(const Attempt *attempt, Ending ending)
 {
@@ -102,7 +116,6 @@ outage_count(const Attempt *attempt, Ending ending)
 	Outage *outage = &lane->outage;
 	Outage before = *outage;
 	int status = attempt->exchange.status;
-	const char *reason;
 	bool unreachable;
 
 	if (attempt->kind == KIND_TEST || attempt->generation != outage->generation)
@@ -127,13 +140,44 @@ outage_count(const Attempt *attempt, Ending ending)
 		outage->expired_at = attempt->finished_at;
 		lane_queue(lane);
 	}
-	if (outage->may_disable && outage->disable_reason == NULL &&
-		(reason = reason_to_disable(outage, status, ending, unreachable)) != NULL)
-	{
-		outage->disable_reason = MemoryContextStrdup(TopMemoryContext, reason);
-		outage->last_error = MemoryContextStrdup(TopMemoryContext, attempt->exchange.error);
+	decide(lane, reason_to_disable(outage, status, ending, unreachable), attempt->exchange.error);
+}
+
+/* The order of the results is not known, so any success ends the streak. */
+void
+outage_count_polled(Lane *lane, const Polling *polling)
+{
+	Outage *outage = &lane->outage;
+	int streak = polling->successes > 0 ? 0 : (int) Min(outage->failure_streak + polling->given_up, PG_INT32_MAX);
+
+	if (streak == outage->failure_streak)
+		return;
+	outage->failure_streak = streak;
+	mark_unsaved(lane);
+	decide(lane, reason_to_disable(outage, NO_ANSWER, ENDING_FAILED, false), "no poller reported a success");
+}
+
+Instant
+outage_count_silence(Lane *lane, TimestampTz since)
+{
+	Outage *outage = &lane->outage;
+	TimestampTz before = outage->unavailable_since;
+
+	count_unavailable(outage, Max(since, timeshift_steady_since()));
+	if (outage->unavailable_since != before)
 		mark_unsaved(lane);
-	}
+	if (is_unreachable(outage, GetCurrentTimestamp()))
+		decide(lane, "unreachable: not polled for longer than vector.disable_unreachable_after", "not polled");
+	else if (settings.disable_unreachable_after_s > 0)
+		return clock_instant_of(outage->unavailable_since + settings.disable_unreachable_after_s * USECS_PER_SEC);
+	return NEVER;
+}
+
+void
+outage_end_silence(Lane *lane)
+{
+	if (lane->outage.unavailable_since != 0)
+		outage_clear(lane);
 }
 
 void

@@ -13,6 +13,11 @@ extern void outage_load(Store *store, Lane *lane, const Row *endpoint);
 
 extern void outage_count(const Attempt *attempt, Ending ending);
 
+/* For an endpoint that fetches.  The second returns when the silence would disable it. */
+extern void outage_count_polled(Lane *lane, const Polling *polling);
+extern Instant outage_count_silence(Lane *lane, TimestampTz since);
+extern void outage_end_silence(Lane *lane);
+
 /* After an expiry: the next outage starts afresh. */
 extern void outage_clear(Lane *lane);
 

@@ -18,6 +18,7 @@
 #include "worker/delivery/ordering.h"
 #include "worker/delivery/outage.h"
 #include "worker/delivery/pick.h"
+#include "worker/delivery/polled.h"
 #include "worker/delivery/purge.h"
 #include "worker/delivery/start.h"
 #include "worker/delivery/sweep.h"
@@ -166,7 +167,7 @@ take_due(Visit *visit)
 		return;
 
 	STORE_SCAN(round->store, QUEUE_BY_DUE, EQUALS(UUIDPGetDatum(&lane->id)), AT_LEAST(TimestampTzGetDatum(from)),
-			   BELOW(TimestampTzGetDatum(DUE_PARKED)));
+			   BELOW(TimestampTzGetDatum(DUE_LEASED)));
 	while ((delivery = store_next(round->store, QUEUE_BY_DUE)) != NULL)
 	{
 		lane->cursor = row_time(delivery, QUEUE_DUE_AT);
@@ -227,6 +228,8 @@ visit_enabled(Visit *visit)
 		timeshift_mend(round->store, lane, round->time_of_day);
 		lane_queue_at(lane, round->now);
 	}
+	else if (row_fetches(visit->endpoint))
+		polled_visit(round->store, lane, &visit->limits, round->now);
 	else if (lane->sealed)
 		lane->held = true;
 	else
@@ -256,7 +259,7 @@ visit_lane(Round *round, Lane *lane)
 
 	lane_set_tenant(lane, row_text(endpoint, ENDPOINT_TENANT));
 	outage_load(round->store, lane, endpoint);
-	if (!deleted)
+	if (!deleted && !row_fetches(endpoint))
 		take_tests(&visit);
 
 	/* A copy is left as it is, since replication may be writing to it. */
@@ -264,6 +267,10 @@ visit_lane(Round *round, Lane *lane)
 	if (lane->held)
 		return;
 
+	/* One whose URL has changed may have fetched before. */
+	if (row_fetches(endpoint) || lane->outage.generation > 0)
+		polled_expire_leases(round->store, lane, round->time_of_day);
+	lane->read_notes |= row_fetches(endpoint);
 	ordering_read_notes(round->store, lane, round->time_of_day);
 	if (DatumGetBool(row_datum(endpoint, ENDPOINT_ENABLED)))
 		visit_enabled(&visit);

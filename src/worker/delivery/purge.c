@@ -26,6 +26,13 @@ was_waiting_at(const Row *delivery, TimestampTz cutoff)
 		   (due_at <= cutoff || row_is_parked(delivery) || row_int(delivery, QUEUE_RETRIES_USED) > 0);
 }
 
+/* One that a poller has lies among the others. */
+static bool
+is_test(const Row *delivery)
+{
+	return DatumGetChar(row_datum(delivery, QUEUE_KIND)) == KIND_TEST;
+}
+
 static bool
 end_one(Store *store, Lane *lane, Row *delivery, Ending ending, const char *reason)
 {
@@ -57,7 +64,8 @@ purge(Store *store, Lane *lane, Ending ending, const char *reason, TimestampTz f
 	while (seen++ < PURGE_BATCH && (delivery = store_next(store, QUEUE_BY_DUE)) != NULL)
 	{
 		lane->cursor = row_time(delivery, QUEUE_DUE_AT);
-		if (was_waiting_at(delivery, cutoff) && end_one(store, lane, delivery, ending, reason))
+		if (was_waiting_at(delivery, cutoff) && (first == DUE_TEST || !is_test(delivery)) &&
+			end_one(store, lane, delivery, ending, reason))
 			ended++;
 	}
 

@@ -68,6 +68,12 @@ record_due_at(bool idle)
 	return Max(at, recording.not_before);
 }
 
+void
+record_note_failure(void)
+{
+	saw_failure = true;
+}
+
 bool
 record_saw_failure(void)
 {
@@ -113,6 +119,13 @@ check_recovery(Store *store, Lane *lane)
 		CALL_SQL(report_recovery, ARG_UUID(&lane->id));
 	lane->alerted = false;
 	lane->recorded_in = batch_number;
+}
+
+void
+record_polled_success(Store *store, Lane *lane)
+{
+	batch_number++;
+	check_recovery(store, lane);
 }
 
 /* The caller holds the delivery's row or the endpoint's, either of which keeps an erasure of the tenant waiting. */

@@ -14,6 +14,10 @@ extern Instant record_due_at(bool idle);
 
 extern void record_results(Instant now);
 
+/* What follows from results that a poller has written. */
+extern void record_polled_success(Store *store, Lane *lane);
+extern void record_note_failure(void);
+
 /* Whether an attempt has failed since the second was last called. */
 extern bool record_saw_failure(void);
 extern void record_forget_failure(void);

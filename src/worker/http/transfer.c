@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "limits/outcome.h"
+#include "queue/compose.h"
 #include "settings.h"
 #include "worker/http/answer.h"
 #include "worker/http/failure.h"
@@ -134,7 +135,7 @@ configure(Transfer *transfer)
 	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
 	curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, 16384L); /* one TLS record */
-	curl_easy_setopt(easy, CURLOPT_USERAGENT, "Vector-Webhooks/" VECTOR_VERSION);
+	curl_easy_setopt(easy, CURLOPT_USERAGENT, DEFAULT_USER_AGENT);
 	curl_easy_setopt(easy, CURLOPT_HTTP_VERSION,
 					 (long) (settings.http2 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
 	curl_easy_setopt(easy, CURLOPT_MAXLIFETIME_CONN, (long) settings.max_connection_age_s);
