@@ -6,3 +6,4 @@
 \ir 0.2.0/labels.sql
 \ir 0.2.0/tasks.sql
 \ir 0.2.0/poll.sql
+\ir 0.2.0/tokens.sql

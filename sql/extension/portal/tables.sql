@@ -4,7 +4,8 @@ CREATE TABLE vector_internal.portal_tokens (
     read_only boolean NOT NULL,
     actor text,
     expires_at timestamptz NOT NULL,
-    made_in bigint NOT NULL DEFAULT vector_internal.this_database()
+    made_in bigint NOT NULL DEFAULT vector_internal.this_database(),
+    created_at timestamptz DEFAULT clock_timestamp()  -- 0.2.0 did not record it
 );
 CREATE INDEX portal_tokens_tenant ON vector_internal.portal_tokens (tenant);
 CREATE INDEX portal_tokens_expiry ON vector_internal.portal_tokens (expires_at);
