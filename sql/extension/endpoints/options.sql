@@ -45,8 +45,9 @@ BEGIN
     IF url IS NULL OR vector_internal.trim_pasted(url) = e.shown_url THEN
         RETURN e;
     END IF;
-    url := vector_internal.clean_url(url);
-    IF url = vector_internal.without_credentials(url)
+    url := CASE lower(vector_internal.trim_pasted(url) COLLATE "C") WHEN 'poll' THEN 'poll'
+                                                                    ELSE vector_internal.clean_url(url) END;
+    IF url <> 'poll' AND url = vector_internal.without_credentials(url)
        AND vector_internal.url_origin(url) = vector_internal.url_origin(stored) THEN
         url := substring(stored FROM '^https?://[^/]*') || substr(url, length(vector_internal.url_origin(url)) + 1);
     END IF;
