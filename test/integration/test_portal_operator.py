@@ -20,9 +20,8 @@ def test_tokens_are_listed_and_revoked_one_by_one(db):
     assert Client(db, ids[1])("GET", "/api/session").status == 401
     assert db.error("SELECT vector_portal_revoke(token_id => NULL)").pgcode == "22004"
 
-    db.sql("CREATE ROLE pages LOGIN; SELECT vector_grant('pages', 'manager', '{acme}')")
+    db.sql("CREATE ROLE pages LOGIN; SELECT vector_grant('pages', 'manager', 'acme')")
     with db.connect(user="pages") as manager:
-        manager.sql("SET vector.tenant = 'acme'")
         assert {row.tenant for row in manager.rows(listed)} == {"acme"}
         assert [manager.value("SELECT vector_portal_revoke('acme', token_id => %s)", each)
                 for each in (ids[0], ids[3], ids[1], ids[1])] == [0, 0, 1, 0]
