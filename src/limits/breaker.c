@@ -50,9 +50,17 @@ breaker_record(Breaker *breaker, const BreakerLimits *limits, bool unavailable, 
 		if (before != CIRCUIT_CLOSED)
 			open_for(breaker, breaker->cooldown * 2, limits, now);
 		else if (breaker->failures >= limits->threshold)
-			open_for(breaker, limits->cooldown, limits, now);
+			open_for(breaker, Max(breaker->cooldown, limits->cooldown), limits, now);
 	}
 	return breaker->state != before;
+}
+
+void
+breaker_close(Breaker *breaker, bool on_trial)
+{
+	*breaker = (Breaker){.state = CIRCUIT_CLOSED,
+						 .failures = on_trial ? breaker->failures : 0,
+						 .cooldown = on_trial ? breaker->cooldown : 0};
 }
 
 void

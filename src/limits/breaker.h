@@ -42,6 +42,9 @@ extern void breaker_start_probe(Breaker *breaker);
 /* Count an answer.  Returns whether the state changed. */
 extern bool breaker_record(Breaker *breaker, const BreakerLimits *limits, bool unavailable, bool probe, int64 now);
 
+/* By hand, which also ends a Retry-After.  On trial, one more failure leaves it as it was. */
+extern void breaker_close(Breaker *breaker, bool on_trial);
+
 /* Obey a Retry-After for the whole endpoint, but for no longer than the longest cooldown. */
 extern void breaker_hold(Breaker *breaker, const BreakerLimits *limits, int64 retry_after, int64 now);
 

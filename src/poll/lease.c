@@ -63,6 +63,15 @@ end_delivery(Settlement *settlement, Row *delivery)
 	return true;
 }
 
+static bool
+counts_against_endpoint(Store *store, const Row *delivery)
+{
+	const Row *endpoint = store_find(store, ENDPOINTS_BY_ID, row_uuid(delivery, QUEUE_ENDPOINT_ID));
+
+	return endpoint != NULL &&
+		   retry_counts_against_endpoint(row_uuid(delivery, QUEUE_ID), row_time(endpoint, ENDPOINT_ASKED_AT));
+}
+
 /* Only the worker writes an endpoint's outage, so it is told of the result.  cause is NULL for a success. */
 static void
 log_attempt(Settlement *settlement, const Row *delivery, const char *cause, const char *error, Ending ending)
@@ -88,7 +97,7 @@ log_attempt(Settlement *settlement, const Row *delivery, const char *cause, cons
 	if (result.kind == KIND_TEST)
 		return;
 	wakeup_count(endpoint_id, result.success ? COUNT_POLLED_SUCCESSES : COUNT_POLLED_FAILURES, 1);
-	if (ending == ENDING_FAILED)
+	if (ending == ENDING_FAILED && counts_against_endpoint(settlement->store, delivery))
 		wakeup_count(endpoint_id, COUNT_POLLED_GIVEN_UP, 1);
 }
 
@@ -119,10 +128,14 @@ fail_attempt(Settlement *settlement, Row *delivery, const char *error)
 {
 	Store *store = settlement->store;
 	int64 wait = planned_wait(store, delivery);
+	int number = row_int(delivery, QUEUE_ATTEMPTS) + 1;
+	bool early = retry_was_asked_for(delivery, row_time(delivery, QUEUE_SCHEDULED_AT), DT_NOBEGIN);
+	bool goes_on = early || wait != NO_RETRY;
 
-	if (wait != NO_RETRY)
+	if (goes_on)
 	{
-		Row *retry = retry_row(store, delivery, row_int(delivery, QUEUE_ATTEMPTS) + 1, settlement->now, wait, 0);
+		Row *retry = early ? retry_row_unspent(store, delivery, number, settlement->now, 0) :
+							 retry_row(store, delivery, number, settlement->now, wait, 0);
 
 		row_set(retry, QUEUE_LEASE_LAPSED, BoolGetDatum(error == NULL));
 		wakeup_endpoint(row_uuid(delivery, QUEUE_ENDPOINT_ID), row_time(retry, QUEUE_DUE_AT));
@@ -133,7 +146,7 @@ fail_attempt(Settlement *settlement, Row *delivery, const char *error)
 		return false;
 
 	log_attempt(settlement, delivery, error != NULL ? CAUSE_REPORTED : CAUSE_EXPIRED,
-				error != NULL ? error : ERROR_EXPIRED, wait == NO_RETRY ? ENDING_FAILED : ENDING_NONE);
+				error != NULL ? error : ERROR_EXPIRED, goes_on ? ENDING_NONE : ENDING_FAILED);
 	return true;
 }
 

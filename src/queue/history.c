@@ -49,6 +49,16 @@ write_row(Store *store, Row *row, Ending ending, const char *reason)
 		CALL_SQL(call_ended, row_nullable(row, HISTORY_MESSAGE_ID));
 }
 
+/* A resend can arrive after the first delivery failed, and a request in flight after its own was cancelled. */
+static void
+settle_if_missed(Store *store, const Result *result)
+{
+	STORE_SCAN(store, HISTORY_MISSED, EQUALS(UUIDPGetDatum(result->endpoint_id)),
+			   EQUALS(UUIDPGetDatum(result->message_id)));
+	if (store_next(store, HISTORY_MISSED) != NULL)
+		CALL_SQL(settle_delivered, ARG_UUID(result->endpoint_id), ARG_UUID(result->message_id));
+}
+
 void
 history_add_attempt(Store *store, const Result *result, Ending ending)
 {
@@ -74,6 +84,8 @@ history_add_attempt(Store *store, const Result *result, Ending ending)
 	if (result->response.start != NULL)
 		row_set(row, HISTORY_RESPONSE_BODY, value_of_text(result->response));
 	write_row(store, row, ending, outcome_is_gone(result->status) ? "the endpoint is gone" : "no attempts left");
+	if (result->success)
+		settle_if_missed(store, result);
 }
 
 void

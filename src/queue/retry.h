@@ -15,4 +15,14 @@ extern int64 retry_planned_wait(const Row *endpoint, const Row *message, char ki
 extern Row *retry_row(Store *store, Row *delivery, int attempt_number, TimestampTz failed_at, int64 planned_wait,
 					  int64 retry_after);
 
+/* Whether an attempt that started then was made only because someone asked.  asked_at is its endpoint's. */
+extern bool retry_was_asked_for(const Row *delivery, TimestampTz started_at, TimestampTz asked_at);
+
+/* Like retry_row(), for such an attempt. */
+extern Row *retry_row_unspent(Store *store, Row *delivery, int attempt_number, TimestampTz failed_at,
+							  int64 retry_after);
+
+/* Whether it brings the endpoint nearer to being disabled if this delivery gives up. */
+extern bool retry_counts_against_endpoint(const pg_uuid_t *delivery_id, TimestampTz asked_at);
+
 #endif

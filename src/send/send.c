@@ -65,6 +65,8 @@ webhook_row(Store *store, const Outgoing *outgoing)
 	row_set_nullable(row, MESSAGE_IDEMPOTENCY_KEY, outgoing->idempotency_key);
 	row_set_nullable(row, MESSAGE_ORDERING_KEY, outgoing->ordering_key);
 	row_set(row, MESSAGE_AIMED, BoolGetDatum(outgoing->endpoint_ids != NULL));
+	if (outgoing->delay_us > 0)
+		row_set(row, MESSAGE_DELAYED_UNTIL, TimestampTzGetDatum(GetCurrentTimestamp() + outgoing->delay_us));
 	if (outgoing->labels != NULL)
 		row_set(row, MESSAGE_LABELS, JsonbPGetDatum(outgoing->labels));
 	return row;

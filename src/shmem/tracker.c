@@ -198,7 +198,7 @@ tracker_collect_polling(const pg_uuid_t *endpoint_id, TimestampTz due_at)
 
 /* Returns whether it was open or half-open. */
 bool
-tracker_close_circuit(const pg_uuid_t *endpoint_id)
+tracker_close_circuit(const pg_uuid_t *endpoint_id, bool on_trial)
 {
 	Tracked *entry;
 	bool was_open = false;
@@ -208,7 +208,7 @@ tracker_close_circuit(const pg_uuid_t *endpoint_id)
 	if (entry != NULL)
 	{
 		was_open = entry->throttle.breaker.state != CIRCUIT_CLOSED;
-		entry->throttle.breaker = (Breaker){.state = CIRCUIT_CLOSED};
+		breaker_close(&entry->throttle.breaker, on_trial);
 	}
 	unlock();
 	return was_open;

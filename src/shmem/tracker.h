@@ -69,7 +69,7 @@ extern Throttle tracker_read_throttle(const pg_uuid_t *endpoint_id, const Thrott
 
 extern void tracker_count(const pg_uuid_t *endpoint_id, Counter counter, int64 amount);
 extern void tracker_count_attempt(const pg_uuid_t *endpoint_id, bool success, int64 duration_us);
-extern bool tracker_close_circuit(const pg_uuid_t *endpoint_id);
+extern bool tracker_close_circuit(const pg_uuid_t *endpoint_id, bool on_trial);
 extern void tracker_forget(const pg_uuid_t *endpoint_id);
 extern void tracker_forget_database(Oid database);
 extern int tracker_list(Tracked **list);

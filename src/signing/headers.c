@@ -4,18 +4,20 @@
  */
 #include "postgres.h"
 
+#include "utils/array.h"
+
 #include "signing/headers.h"
 #include "signing/scheme_load.h"
 
 #define PREFIXED_NAME_SIZE 64
 
 static void
-sign(const Draft *draft, Span stored, char signature[SIGNATURE_TEXT_SIZE])
+sign(const Draft *draft, Span text, StringInfo signatures)
 {
 	/* Runs of requests share a secret, and reading an Ed25519 key costs as much as signing with it. */
 	static char last_text[SECRET_TEXT_SIZE];
 	static Secret secret;
-	Span text = draft_open(stored);
+	char signature[SIGNATURE_TEXT_SIZE];
 
 	if (last_text[0] == '\0' || !text_equals(text, span_of(last_text)))
 	{
@@ -25,6 +27,9 @@ sign(const Draft *draft, Span stored, char signature[SIGNATURE_TEXT_SIZE])
 	}
 	if (!signature_create(&secret, (Span){draft->text.data, draft->body_end}, signature))
 		ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not sign message %s", draft->id));
+	if (signatures->len > 0)
+		appendStringInfoChar(signatures, ' ');
+	appendStringInfoString(signatures, signature);
 }
 
 static void
@@ -37,16 +42,37 @@ add_prefixed(Draft *draft, const Row *endpoint, const char *suffix, const char *
 	draft_add_header(draft, name, span_of(value));
 }
 
+/* With each earlier secret whose grace has not ended.  sql/extension/endpoints/secret.sql says how they are stored. */
+static void
+sign_with_previous(const Draft *draft, const Row *endpoint, TimestampTz now, StringInfo signatures)
+{
+	Span rest = draft_open(row_text(endpoint, ENDPOINT_PREVIOUS_SECRET));
+	ArrayIterator ends =
+		array_create_iterator(DatumGetArrayTypeP(row_datum(endpoint, ENDPOINT_PREVIOUS_SECRET_ENDS)), 0, NULL);
+	Datum end;
+	bool is_null;
+
+	while (rest.length > 0 && array_iterate(ends, &end, &is_null))
+	{
+		Span secret = text_take_until(&rest, " ");
+
+		text_skip(&rest, " ");
+		if (!is_null && now < DatumGetTimestampTz(end))
+			sign(draft, secret, signatures);
+	}
+}
+
 static void
 add_standard_signatures(Draft *draft, const Row *endpoint, Span secret, TimestampTz now)
 {
-	char signatures[2 * SIGNATURE_TEXT_SIZE];
+	StringInfoData signatures;
 
-	sign(draft, secret, signatures);
-	if (!row_is_null(endpoint, ENDPOINT_PREVIOUS_SECRET) && now < row_time(endpoint, ENDPOINT_PREVIOUS_SECRET_UNTIL))
-		sign(draft, row_text(endpoint, ENDPOINT_PREVIOUS_SECRET),
-			 signatures + strlcat(signatures, " ", sizeof(signatures)));
-	add_prefixed(draft, endpoint, "-signature", signatures);
+	initStringInfo(&signatures);
+	sign(draft, draft_open(secret), &signatures);
+	if (!row_is_null(endpoint, ENDPOINT_PREVIOUS_SECRET_ENDS) &&
+		now < row_time(endpoint, ENDPOINT_PREVIOUS_SECRET_UNTIL))
+		sign_with_previous(draft, endpoint, now, &signatures);
+	add_prefixed(draft, endpoint, "-signature", signatures.data);
 }
 
 static void

@@ -167,7 +167,8 @@ vector_webhooks_circuit_hold(PG_FUNCTION_ARGS)
 Datum
 vector_webhooks_close_circuit(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(tracker_close_circuit(PG_GETARG_UUID_P(0)));
+	/* The last release declares one argument. */
+	PG_RETURN_BOOL(tracker_close_circuit(PG_GETARG_UUID_P(0), PG_NARGS() > 1 && PG_GETARG_BOOL(1)));
 }
 
 Datum

@@ -8,6 +8,7 @@
 --   call ended       (message_id uuid): the delivery of a message of kind call has ended
 --   call withdrawn   (message_id uuid) RETURNS boolean: whether that call must not be sent again
 --   attempts failed  (failed_at timestamptz): about once a second while attempts fail
+--   outage changed   (endpoint_id uuid): the worker has written or deleted its row in outages; must not wait
 --   retention        (INOUT s vector_internal.retention_state): deletes one batch of what is older than
 --                    s.cutoff, from s.position on, and sets that to null when nothing is left
 --   work for <kind>  (): not null while that side worker has work that is no task

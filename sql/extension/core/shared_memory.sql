@@ -43,8 +43,8 @@ CREATE FUNCTION vector_internal.endpoint_hold(endpoint_id uuid, paused_until tim
 CALL vector_setup.allow('any reader', 'endpoint_hold');
 
 -- Also ends a Retry-After.  Takes effect at once, whatever becomes of the transaction.
--- Returns whether the circuit was not closed.
-CREATE FUNCTION vector_internal.close_circuit(endpoint_id uuid) RETURNS boolean
+-- On trial, the next failure opens it again.  Returns whether the circuit was not closed.
+CREATE FUNCTION vector_internal.close_circuit(endpoint_id uuid, on_trial boolean) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_close_circuit';
 
 -- Frees an endpoint's place in shared memory, at once.

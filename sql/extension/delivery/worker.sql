@@ -66,7 +66,8 @@ END $$;
 
 -- Returns false if a user has the endpoint or its outage locked; the worker then asks again.
 CREATE FUNCTION vector_internal.save_outage(endpoint_id uuid, generation int, failure_streak int,
-                                            unavailable_since timestamptz) RETURNS boolean LANGUAGE plpgsql AS $$
+                                            unavailable_since timestamptz, failing_since timestamptz)
+    RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     held constant boolean := vector_internal.hold_endpoint(endpoint_id);
 BEGIN
@@ -79,9 +80,11 @@ BEGIN
     ELSIF EXISTS (SELECT FROM vector_internal.outages o WHERE o.endpoint_id = save_outage.endpoint_id) THEN
         RETURN false;
     END IF;
-    IF failure_streak > 0 OR unavailable_since IS NOT NULL THEN
-        INSERT INTO vector_internal.outages VALUES (endpoint_id, generation, failure_streak, unavailable_since);
+    IF failure_streak > 0 OR unavailable_since IS NOT NULL OR failing_since IS NOT NULL THEN
+        INSERT INTO vector_internal.outages (endpoint_id, generation, failure_streak, unavailable_since, failing_since)
+        VALUES (endpoint_id, generation, failure_streak, unavailable_since, failing_since);
     END IF;
+    PERFORM vector_internal.run_hooks('outage changed', endpoint_id);
     RETURN true;
 END $$;
 

@@ -1,8 +1,9 @@
 -- Closing an endpoint's circuit by hand.
 
-CREATE FUNCTION vector_internal.reset_circuit(endpoint_id uuid) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION vector_internal.reset_circuit(endpoint_id uuid, on_trial boolean DEFAULT false) RETURNS void
+    LANGUAGE plpgsql AS $$
 BEGIN
-    IF vector_internal.close_circuit(endpoint_id) THEN
+    IF vector_internal.close_circuit(endpoint_id, on_trial) THEN
         PERFORM vector_internal.raise_endpoint_event('circuit.closed', endpoint_id, '{"reason": "reset by hand"}');
     END IF;
     PERFORM vector_internal.wake(endpoint_id);

@@ -21,7 +21,9 @@ CREATE VIEW @extschema@.vector_endpoints WITH (security_barrier) AS
                 THEN e.previous_secret_until END AS previous_secret_until,
            CASE WHEN e.paused_until > statement_timestamp() THEN e.paused_by END AS paused_by,
            CASE WHEN e.paused_until > statement_timestamp() THEN e.pause_reason END AS pause_reason,
-           e.disabled_by, e.disable_note, o.failing_since, e.enabled AND e.catch_up_at IS NOT NULL AS catching_up,
+           e.disabled_by, e.disable_note,
+           (SELECT f.failing_since FROM vector_internal.outages f WHERE f.endpoint_id = e.id) AS failing_since,
+           e.enabled AND e.catch_up_at IS NOT NULL AS catching_up,
            e.labels
     FROM vector_internal.endpoints e
     LEFT JOIN vector_internal.outages o ON o.endpoint_id = e.id AND o.generation = e.generation

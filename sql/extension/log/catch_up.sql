@@ -128,7 +128,7 @@ BEGIN
         UPDATE vector_internal.endpoints s SET catch_up_at = s.asked_at WHERE s.id = endpoint_id RETURNING * INTO e;
         PERFORM vector_internal.catch_up_later(e, since, '{}');
     END IF;
-    PERFORM vector_internal.reset_circuit(endpoint_id);
+    PERFORM vector_internal.reset_circuit(endpoint_id, on_trial => true);
 END $$;
 
 CREATE FUNCTION vector_internal.vector_reenable_and_recover(endpoint_id uuid, since timestamptz DEFAULT NULL,
@@ -169,7 +169,7 @@ BEGIN
 
     hastened := (vector_internal.hasten_retries(endpoint_id, asked_at, NULL, NULL)).hastened;
     PERFORM vector_internal.audit('endpoint.retry_now', NULL, endpoint_id, jsonb_build_object('deliveries', hastened)),
-            vector_internal.reset_circuit(endpoint_id);
+            vector_internal.reset_circuit(endpoint_id, on_trial => true);
     RETURN hastened;
 END $$;
 CALL vector_setup.expose('vector_endpoint_retry_now', 'manager',

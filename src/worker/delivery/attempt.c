@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/hsearch.h"
 
 #include "limits/outcome.h"
+#include "queue/retry.h"
 #include "settings.h"
 #include "worker/delivery/attempt.h"
 #include "worker/tracing/span.h"
@@ -44,6 +46,7 @@ Attempt *
 attempt_create(Lane *lane, const Row *delivery)
 {
 	Attempt *attempt = hash_search(attempts, row_uuid(delivery, QUEUE_ID), HASH_ENTER, NULL);
+	TimestampTz now = GetCurrentTransactionStartTimestamp();
 
 	*attempt = (Attempt){.delivery_id = *row_uuid(delivery, QUEUE_ID),
 						 .message_id = *row_uuid(delivery, QUEUE_MESSAGE_ID),
@@ -55,6 +58,8 @@ attempt_create(Lane *lane, const Row *delivery)
 						 .retries_used = row_int(delivery, QUEUE_RETRIES_USED),
 						 .due_at = row_time(delivery, QUEUE_DUE_AT),
 						 .generation = lane->outage.generation};
+	attempt->asked_for = retry_was_asked_for(delivery, now, lane->outage.asked_at);
+	attempt->early = retry_was_asked_for(delivery, now, DT_NOBEGIN);
 	lane->unrecorded++;
 	lane_take_slot(lane);
 	return attempt;

@@ -32,6 +32,8 @@ typedef struct Attempt
 	int64 duration;			   /* in microseconds, whatever the clock did in between */
 	bool unbuilt;			   /* there was no request, and exchange.error says why */
 	bool circuit_is_closed;	   /* after its result */
+	bool asked_for;			   /* a failure uses no retry */
+	bool early;				   /* and it was ahead of the delivery's schedule */
 	bool counted;			   /* in the lane's outage */
 	bool written;			   /* by the open transaction */
 	const char *circuit_event; /* that its result caused, until that is raised */

@@ -24,6 +24,8 @@ typedef struct Outage
 	int generation;
 	int failure_streak;
 	TimestampTz unavailable_since; /* 0: it is not */
+	TimestampTz failing_since;	   /* 0: its last attempt succeeded */
+	TimestampTz asked_at;		   /* the endpoint's */
 	TimestampTz expired_at;		   /* 0: it is not giving up on what waits */
 	char *disable_reason;		   /* decided, but not written yet */
 	char *last_error;

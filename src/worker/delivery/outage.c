@@ -4,6 +4,9 @@
  *
  * The verdict always follows a failed attempt and never a timer, so time in
  * which nothing was tried, under a pause say, cannot by itself disable anything.
+ *
+ * Nor can saying that the server is fixed.  The deliveries that were there by
+ * then do not count against the endpoint, and its time as unreachable starts anew.
  * For an endpoint that fetches, a delivery that waits in vain for a poll is the attempt.
  */
 #include "postgres.h"
@@ -13,6 +16,7 @@
 #include "utils/snapmgr.h"
 
 #include "limits/outcome.h"
+#include "queue/retry.h"
 #include "settings.h"
 #include "store/calls.h"
 #include "worker/delivery/aside.h"
@@ -51,19 +55,25 @@ outage_load(Store *store, Lane *lane, const Row *endpoint)
 {
 	Outage *outage = &lane->outage;
 	int generation = row_int(endpoint, ENDPOINT_GENERATION);
+	bool was_loaded = outage->loaded;
 	Row *row;
 
-	if (outage->loaded && outage->generation == generation)
+	outage->asked_at = row_time(endpoint, ENDPOINT_ASKED_AT);
+	if (was_loaded && outage->generation == generation)
 		return;
 
 	forget_verdict(outage);
 	*outage = (Outage){.loaded = true,
 					   .may_disable = text_equals(row_text(endpoint, ENDPOINT_KIND), span_of("endpoint")),
 					   .unsaved = outage->unsaved,
-					   .generation = generation};
+					   .generation = generation,
+					   .failing_since = outage->failing_since,
+					   .asked_at = outage->asked_at};
 	lane->throttle.breaker = (Breaker){.state = CIRCUIT_CLOSED};
 
 	row = store_find(store, OUTAGES_BY_ENDPOINT, &lane->id);
+	if (row != NULL && !was_loaded && !row_is_null(row, OUTAGE_FAILING_SINCE))
+		outage->failing_since = row_time(row, OUTAGE_FAILING_SINCE);
 	if (row == NULL || row_int(row, OUTAGE_GENERATION) != generation)
 		return;
 	outage->failure_streak = row_int(row, OUTAGE_FAILURE_STREAK);
@@ -72,11 +82,11 @@ outage_load(Store *store, Lane *lane, const Row *endpoint)
 }
 
 static const char *
-reason_to_disable(const Outage *outage, int status, Ending ending, bool unreachable)
+reason_to_disable(const Outage *outage, int status, bool gave_up, bool unreachable)
 {
-	if (outcome_is_gone(status))
+	if (gave_up && outcome_is_gone(status))
 		return "gone: answered HTTP 410";
-	if (ending == ENDING_FAILED && settings.disable_after > 0 && outage->failure_streak >= settings.disable_after)
+	if (gave_up && settings.disable_after > 0 && outage->failure_streak >= settings.disable_after)
 		return psprintf("failure streak: %d deliveries in a row failed", outage->failure_streak);
 	return unreachable ? "unreachable: no answer for longer than vector.disable_unreachable_after" : NULL;
 }
@@ -89,11 +99,21 @@ count_unavailable(Outage *outage, TimestampTz now)
 		outage->unavailable_since = now;
 }
 
+static void
+count_failing(Lane *lane, bool success, TimestampTz now)
+{
+	if (success == (lane->outage.failing_since == 0))
+		return;
+	lane->outage.failing_since = success ? 0 : now;
+	mark_unsaved(lane);
+}
+
 static bool
 is_unreachable(const Outage *outage, TimestampTz now)
 {
 	return outage->unavailable_since != 0 && settings.disable_unreachable_after_s > 0 &&
-		   now - outage->unavailable_since >= settings.disable_unreachable_after_s * USECS_PER_SEC;
+		   now - Max(outage->unavailable_since, outage->asked_at) >=
+			   settings.disable_unreachable_after_s * USECS_PER_SEC;
 }
 
 /* reason is NULL if there is none. */
@@ -116,6 +136,7 @@ outage_count(const Attempt *attempt, Ending ending)
 	Outage *outage = &lane->outage;
 	Outage before = *outage;
 	int status = attempt->exchange.status;
+	bool gave_up = ending == ENDING_FAILED && retry_counts_against_endpoint(&attempt->delivery_id, outage->asked_at);
 	bool unreachable;
 
 	if (attempt->kind == KIND_TEST || attempt->generation != outage->generation)
@@ -123,9 +144,10 @@ outage_count(const Attempt *attempt, Ending ending)
 
 	if (outcome_is_success(status))
 		outage->failure_streak = 0;
-	else if (ending == ENDING_FAILED && outage->failure_streak < PG_INT32_MAX)
+	else if (gave_up && outage->failure_streak < PG_INT32_MAX)
 		outage->failure_streak++;
 
+	count_failing(lane, outcome_is_success(status), attempt->finished_at);
 	if (!outcome_is_unavailable(status))
 		outage->unavailable_since = 0;
 	else
@@ -134,13 +156,13 @@ outage_count(const Attempt *attempt, Ending ending)
 	if (outage->failure_streak != before.failure_streak || outage->unavailable_since != before.unavailable_since)
 		mark_unsaved(lane);
 
-	unreachable = is_unreachable(outage, attempt->finished_at);
+	unreachable = !attempt->early && is_unreachable(outage, attempt->finished_at);
 	if (!outage->may_disable && unreachable)
 	{
 		outage->expired_at = attempt->finished_at;
 		lane_queue(lane);
 	}
-	decide(lane, reason_to_disable(outage, status, ending, unreachable), attempt->exchange.error);
+	decide(lane, reason_to_disable(outage, status, gave_up, unreachable), attempt->exchange.error);
 }
 
 /* The order of the results is not known, so any success ends the streak. */
@@ -150,11 +172,13 @@ outage_count_polled(Lane *lane, const Polling *polling)
 	Outage *outage = &lane->outage;
 	int streak = polling->successes > 0 ? 0 : (int) Min(outage->failure_streak + polling->given_up, PG_INT32_MAX);
 
+	if (polling->successes > 0 || polling->failures > 0)
+		count_failing(lane, polling->successes > 0, GetCurrentTimestamp());
 	if (streak == outage->failure_streak)
 		return;
 	outage->failure_streak = streak;
 	mark_unsaved(lane);
-	decide(lane, reason_to_disable(outage, NO_ANSWER, ENDING_FAILED, false), "no poller reported a success");
+	decide(lane, reason_to_disable(outage, NO_ANSWER, true, false), "no poller reported a success");
 }
 
 Instant
@@ -169,7 +193,8 @@ outage_count_silence(Lane *lane, TimestampTz since)
 	if (is_unreachable(outage, GetCurrentTimestamp()))
 		decide(lane, "unreachable: not polled for longer than vector.disable_unreachable_after", "not polled");
 	else if (settings.disable_unreachable_after_s > 0)
-		return clock_instant_of(outage->unavailable_since + settings.disable_unreachable_after_s * USECS_PER_SEC);
+		return clock_instant_of(Max(outage->unavailable_since, outage->asked_at) +
+								settings.disable_unreachable_after_s * USECS_PER_SEC);
 	return NEVER;
 }
 
@@ -216,15 +241,21 @@ disable(Lane *lane)
 	return true;
 }
 
+static NullableDatum
+time_or_null(TimestampTz time)
+{
+	return (NullableDatum){TimestampTzGetDatum(time), time == 0};
+}
+
 static bool
 save(Lane *lane)
 {
 	const Outage *outage = &lane->outage;
-	NullableDatum since = {TimestampTzGetDatum(outage->unavailable_since), outage->unavailable_since == 0};
 
 	return (outage->disable_reason == NULL || disable(lane)) &&
 		   DatumGetBool(CALL_SQL(save_outage, ARG_UUID(&lane->id), ARG(Int32GetDatum(outage->generation)),
-								 ARG(Int32GetDatum(outage->failure_streak)), since)
+								 ARG(Int32GetDatum(outage->failure_streak)), time_or_null(outage->unavailable_since),
+								 time_or_null(outage->failing_since))
 							.value);
 }
 

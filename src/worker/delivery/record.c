@@ -91,14 +91,19 @@ ending_of(const Attempt *attempt)
 {
 	if (outcome_is_success(attempt->exchange.status))
 		return ENDING_SUCCEEDED;
+	if (attempt->asked_for)
+		return ENDING_NONE;
 	return outcome_is_gone(attempt->exchange.status) || attempt->planned_wait == NO_RETRY ? ENDING_FAILED : ENDING_NONE;
 }
 
 static bool
 schedule_retry(Store *store, const Attempt *attempt, Row *delivery)
 {
-	Row *retry = retry_row(store, delivery, attempt->number, attempt->finished_at, attempt->planned_wait,
-						   attempt->exchange.retry_after);
+	int64 retry_after = attempt->exchange.retry_after;
+	Row *retry =
+		attempt->asked_for ?
+			retry_row_unspent(store, delivery, attempt->number, attempt->finished_at, retry_after) :
+			retry_row(store, delivery, attempt->number, attempt->finished_at, attempt->planned_wait, retry_after);
 	TimestampTz retry_at = row_time(retry, QUEUE_DUE_AT);
 
 	if (!store_update(store, TABLE_QUEUE, delivery, retry))
