@@ -29,9 +29,11 @@ CREATE FUNCTION vector_internal.with_empty_strings(source text) RETURNS text LAN
     RETURN regexp_replace(source COLLATE "C", '"([^"\\]|\\.)*"', '""', 'g');
 
 -- PostgreSQL writes out all the digits of 1e100000, so a short text could take much memory.
+-- A number begins after a space or a sign; the e164 in $.phone.e164 is a key.
 CREATE FUNCTION vector_internal.refuse_long_numbers(source text, field text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF vector_internal.with_empty_strings(source) COLLATE "C" ~ '[0-9.][eE][+-]?[0_]*[1-9](_?[0-9]){2}' THEN
+    IF vector_internal.with_empty_strings(source) COLLATE "C"
+       ~ '(^|[][[:space:]"?%$.{}()|&!=<>@#,*:+/-])[0-9][0-9_]*(\.[0-9_]*)?[eE][+-]?[0_]*[1-9](_?[0-9]){2}' THEN
         PERFORM vector_internal.portal_refuse(422, 'a number is too large or too small', 'Keep exponents under 100.',
                                               field);
     END IF;
@@ -66,6 +68,18 @@ BEGIN
     WHERE m[1] IS NOT NULL AND flags !~ 'q'
     HAVING sum(vector_internal.pattern_share(vector_internal.path_string(m[2]), flags ~ 'i')) > 1;
 END $$;
+
+-- The usual slip in a filter that does not parse, or null.  PostgreSQL names only the place.
+CREATE FUNCTION vector_internal.path_slip(source text) RETURNS text LANGUAGE sql IMMUTABLE
+    RETURN (SELECT advice FROM (VALUES
+        ('''|\u2018|\u201c', 'Put text in plain double quotes, like $.currency == "EUR".'),
+        ('===|!==', 'Compare with == or !=, like $.currency == "EUR".'),
+        ('=[<>]', 'Write >= or <=, with the = last.'),
+        ('(^|[^=!<>])=($|[^=])', 'Compare with ==, not =, like $.currency == "EUR".'),
+        ('[\s)](and|or)[\s(]|[^&]&[^&]|[^|]\|[^|]', 'Join conditions with && for "and", and || for "or".'),
+        ('^[^$]*$', 'Begin each field with $., like $.total > 100.'),
+        ('==\s*(?!(true|false|null)\y)[a-z]', 'Put text in double quotes, like $.currency == "EUR".')
+    ) slips (pattern, advice) WHERE vector_internal.with_empty_strings(source) COLLATE "C" ~* pattern LIMIT 1);
 
 CREATE FUNCTION vector_internal.parse_body(body text) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
@@ -111,6 +125,7 @@ DECLARE
     expected constant record := (SELECT t FROM vector_internal.portal_types t WHERE t.type = argument_text.type);
     result text := value #>> '{}';
     fits boolean;
+    slip text;
 BEGIN
     IF type = 'jsonb'::regtype THEN
         RETURN value::text;
@@ -128,10 +143,13 @@ BEGIN
         PERFORM vector_internal.refuse_costly_path(result, field) WHERE fits AND type = 'jsonpath'::regtype;
         EXECUTE format('SELECT $1::%s', type) USING CASE WHEN fits THEN result END;
     EXCEPTION WHEN data_exception OR syntax_error OR feature_not_supported OR program_limit_exceeded THEN
+        IF SQLSTATE = '42601' AND type = 'jsonpath'::regtype THEN
+            slip := vector_internal.path_slip(result);
+        END IF;
         fits := false;
     END;
     IF NOT fits THEN
-        PERFORM vector_internal.portal_refuse(422, format('invalid %s', field), expected.advice, field);
+        PERFORM vector_internal.portal_refuse(422, format('invalid %s', field), coalesce(slip, expected.advice), field);
     END IF;
     RETURN result;
 END $$;
