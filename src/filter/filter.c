@@ -13,10 +13,16 @@
  * - Costly ones, from a second and much smaller store.
  *
  * Costly filters thus run out together, and leave the others alone.
+ *
+ * A transaction may send many messages, so two things carry over from one to the
+ * next.  Each message earns its tenant some costly steps, and what it uses beyond
+ * them is a debt, which shrinks the next one's store.  And a filter that keeps
+ * running out has only its own steps, until they are enough for a message.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "mb/pg_wchar.h"
 #include "utils/array.h"
 #include "utils/memutils.h"
@@ -37,6 +43,8 @@
 #define COSTLY_STEPS_FOR_A_BYTE 40
 #define MAX_COSTLY_STEPS 20000000
 #define COSTLY_FILTERS_FOR_A_SEND 8
+#define EARNED_STEPS_FOR_A_BYTE 16
+#define MAX_STRIKES 3
 
 #define BYTES (1024 * 1024)
 #define BYTES_FOR_A_BYTE 32
@@ -59,6 +67,7 @@ typedef struct Run
 } Run;
 
 static const char send_out_of_steps[] = "the tenant's filters together need too much work for this payload";
+static const char struck_out[] = "the filter needed too much work for the messages before this one";
 
 static bool
 is_subscribed(NullableDatum subscriptions, Span event_type)
@@ -87,6 +96,18 @@ costly_steps_for_a_filter(const Filtering *filtering)
 	return Min(COSTLY_STEPS + COSTLY_STEPS_FOR_A_BYTE * filtering->payload_bytes, MAX_COSTLY_STEPS);
 }
 
+static int64
+earned_steps(const Filtering *filtering)
+{
+	return Min(COSTLY_STEPS + EARNED_STEPS_FOR_A_BYTE * filtering->payload_bytes, MAX_COSTLY_STEPS);
+}
+
+static int64
+costly_steps_for_a_send(const Filtering *filtering, int64 debt)
+{
+	return Max(COSTLY_FILTERS_FOR_A_SEND * costly_steps_for_a_filter(filtering) - debt, earned_steps(filtering));
+}
+
 static void
 begin_filtering(Filtering *filtering)
 {
@@ -100,7 +121,9 @@ begin_filtering(Filtering *filtering)
 	filtering->payload = document_parse(json);
 	filtering->payload_bytes = (int64) json.length;
 	filtering->ordinary_steps = ORDINARY_STEPS_FOR_A_SEND;
-	filtering->costly_steps = COSTLY_FILTERS_FOR_A_SEND * costly_steps_for_a_filter(filtering);
+	if (filtering->accounts == NULL)
+		filtering->accounts = accounts_of_transaction();
+	filtering->costly_steps = costly_steps_for_a_send(filtering, accounts_get(filtering->accounts, filtering->payer));
 	MemoryContextSwitchTo(caller_context);
 }
 
@@ -161,10 +184,13 @@ compile_and_execute(Run *run)
 static Verdict
 run_filter(Filtering *filtering, JsonPath *path)
 {
+	uint64 key = hash_bytes_extended((const unsigned char *) path, VARSIZE(path), ~filtering->payer);
+	int64 strikes = accounts_get(filtering->accounts, key);
+	bool may_draw = strikes < MAX_STRIKES;
 	int64 own = OWN_STEPS + OWN_STEPS_FOR_A_FILTER_BYTE * VARSIZE(path);
 	int64 full_ordinary = ORDINARY_STEPS_FOR_A_BYTE * filtering->payload_bytes;
-	int64 ordinary = Min(full_ordinary, Max(filtering->ordinary_steps, 0));
-	int64 costly = Min(costly_steps_for_a_filter(filtering), filtering->costly_steps);
+	int64 ordinary = may_draw ? Min(full_ordinary, Max(filtering->ordinary_steps, 0)) : 0;
+	int64 costly = may_draw ? Min(costly_steps_for_a_filter(filtering), filtering->costly_steps) : 0;
 	int64 bytes = Min(BYTES + BYTES_FOR_A_BYTE * filtering->payload_bytes, MAX_BYTES);
 	Run run = {filtering, path, {.steps = own + ordinary + costly, .bytes = bytes}};
 	int64 beyond_own;
@@ -174,6 +200,14 @@ run_filter(Filtering *filtering, JsonPath *path)
 	filtering->ordinary_steps -= Min(beyond_own, ordinary);
 	filtering->costly_steps -= Max(beyond_own - ordinary, 0);
 
+	/* One that found too little in the store may be short through no fault of its own. */
+	if (run.budget.failure == NULL)
+		accounts_set(filtering->accounts, key, 0);
+	else if (beyond_own > ordinary && costly >= earned_steps(filtering))
+		accounts_set(filtering->accounts, key, strikes + 1);
+
+	if (run.budget.failure == budget_out_of_steps && !may_draw)
+		return (Verdict){.failure = struck_out};
 	if (run.budget.failure == budget_out_of_steps &&
 		(ordinary < full_ordinary || costly < costly_steps_for_a_filter(filtering)))
 		return (Verdict){.failure = send_out_of_steps};
@@ -218,8 +252,14 @@ filter_judge(Filtering *filtering, NullableDatum event_types, NullableDatum filt
 void
 filter_finish(Filtering *filtering)
 {
-	if (filtering->context != NULL)
-		MemoryContextDelete(filtering->context);
+	int64 debt;
+
+	if (filtering->context == NULL)
+		return;
+	debt = accounts_get(filtering->accounts, filtering->payer);
+	debt += costly_steps_for_a_send(filtering, debt) - filtering->costly_steps - earned_steps(filtering);
+	accounts_set(filtering->accounts, filtering->payer, Max(debt, 0));
+	MemoryContextDelete(filtering->context);
 }
 
 Datum
@@ -238,6 +278,14 @@ vector_webhooks_endpoint_wants(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(2) && !PG_ARGISNULL(3))
 	{
 		filtering = (Filtering){value_text(PG_GETARG_DATUM(2)), PG_GETARG_DATUM(3)};
+
+		/* A replay is for one endpoint, so its filter pays. */
+		if (!PG_ARGISNULL(1))
+		{
+			Span filter = value_text(PG_GETARG_DATUM(1));
+
+			filtering.payer = hash_bytes_extended((const unsigned char *) filter.start, (int) filter.length, 0);
+		}
 		verdict = filter_judge(&filtering, fcinfo->args[0], fcinfo->args[1]);
 	}
 	if (verdict.failure != NULL)
@@ -262,11 +310,8 @@ vector_webhooks_check_filter(PG_FUNCTION_ARGS)
 	if (objection != NULL)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errargument("filter"),
 				errmsg("filter is too costly to run"), errhint("%s", objection));
-
-	/* Not an error, since programs written for 0.1.0 may set such a filter. */
 	if (run.budget.failure != NULL)
-		ereport(WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", run.budget.failure),
-				errdetail("Every message that is offered to this endpoint will become a dead letter."),
-				errhint("Write a field of the payload with a dot, like $.total."));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("filter"),
+				errmsg("%s", run.budget.failure), errhint("Write a field of the payload with a dot, like $.total."));
 	return PG_GETARG_DATUM(0);
 }

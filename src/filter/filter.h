@@ -7,6 +7,7 @@
 
 #include "utils/jsonpath.h"
 
+#include "filter/accounts.h"
 #include "filter/document.h"
 
 typedef struct Verdict
@@ -15,11 +16,14 @@ typedef struct Verdict
 	const char *failure; /* if not NULL, why the filter gave no answer; valid until the next verdict */
 } Verdict;
 
-/* One message as filters see it, and what they may still spend on it.  Give the first two fields, and zero the rest. */
+/* One message as filters see it, and what they may still spend on it.  Give the first four fields, and zero the rest.
+ */
 typedef struct Filtering
 {
 	Span event_type;
 	Datum json;
+	uint64 payer;		/* stands for the tenant */
+	Accounts *accounts; /* NULL: the transaction's */
 
 	/* From the first filter on. */
 	MemoryContext context;

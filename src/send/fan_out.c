@@ -17,6 +17,7 @@
 #include "filter/filter.h"
 #include "filter/labels.h"
 #include "send/fan_out.h"
+#include "shmem/tenant_rates.h"
 #include "shmem/wakeup.h"
 #include "store/calls.h"
 #include "store/ids.h"
@@ -189,7 +190,9 @@ offer_to_listed(FanOut *fan_out)
 void
 fan_out_message(Store *store, const Outgoing *outgoing, const pg_uuid_t *message_id)
 {
-	FanOut fan_out = {store, outgoing, message_id, {value_text(outgoing->event_type), outgoing->payload}};
+	uint64 payer = outgoing->tenant.isnull ? 0 : tenant_key(value_text(outgoing->tenant.value));
+	FanOut fan_out = {
+		store, outgoing, message_id, {value_text(outgoing->event_type), outgoing->payload, payer, outgoing->accounts}};
 
 	if (outgoing->endpoint_ids != NULL)
 		offer_to_listed(&fan_out);

@@ -19,7 +19,8 @@ typedef struct Outgoing
 	NullableDatum ordering_key;
 	ArrayType *endpoint_ids; /* NULL: all of the tenant's */
 	int64 delay_us;
-	Jsonb *labels; /* from labels_clean(), or NULL */
+	struct Accounts *accounts; /* that its filters are charged to; NULL: the transaction's */
+	Jsonb *labels;			   /* from labels_clean(), or NULL */
 
 	/* For a message that was made elsewhere.  Its id is of version 7, and sending it again does nothing. */
 	const pg_uuid_t *id;

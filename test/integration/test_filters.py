@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from harness.portal import Client
 from random_filters import RandomFilters
 
 SUBSCRIPTS = "$" + "[0,0,0,0,0,0,0,0,0,0]" * 9 + " == 1"
 WORK = "the filter needs too much work for this payload"
 SHARED = "the tenant's filters together need too much work for this payload"
+STRUCK = "the filter needed too much work for the messages before this one"
 PATTERNS = "the filter's like_regex patterns are too complex"
 VERDICT = "SELECT coalesce(wanted::text, failure) FROM vector_internal.endpoint_wants(NULL, %s, 'a', %s)"
 
@@ -75,7 +77,7 @@ def test_payloads_that_jsonb_cannot_hold_are_filtered_rightly(cluster):
             assert session.value(VERDICT, "$.big + 1 > 0", payload) == WORK
 
 
-@pytest.mark.parametrize("version", ["", "VERSION '0.1.0'"], ids=["current", "before the update"])
+@pytest.mark.parametrize("version", ["", "VERSION '0.2.0'"], ids=["current", "before the update"])
 def test_a_filter_with_no_answer_leaves_a_dead_letter_and_the_sender_unharmed(cluster, receiver, version):
     cluster.set(max_prepared_transactions=2)
     db = cluster.create_database(extension=f"vector {version}")
@@ -162,12 +164,59 @@ def test_evidently_costly_filters_are_refused_but_one_already_stored_blocks_no_u
     assert db.error("SELECT vector_endpoint_update(%s, filter => %s)", endpoint, SUBSCRIPTS).pgcode == "54000"
 
 
-def test_a_variable_is_stored_with_a_warning(db, receiver):
+def test_a_variable_is_refused_and_one_already_stored_goes_on_making_dead_letters(db, receiver):
+    add_endpoints(db, receiver.url("/"), ["$total > 100"])
+    endpoint = db.value("SELECT id FROM vector_endpoints")
+    for filter in ("$total > 100", "$.a ? (@ > 1 || @ < $total)", "$.a[$total] == 1"):
+        for error in (db.error("SELECT vector_endpoint_create(%s, filter => %s)", receiver.url("/"), filter),
+                      db.error("SELECT vector_endpoint_update(%s, filter => %s)", endpoint, filter)):
+            assert error.pgcode == "22023" and "$total" in error.diag.message_primary
+            assert "$.total" in error.diag.message_hint
+    db.sql("SELECT vector_endpoint_update(%s, concurrency => 2)", endpoint)
+    assert "$total" in outcomes(db, db.value("SELECT vector_send('a', '{}', 'acme')"))[0]
+
+
+def test_the_portal_takes_keys_that_look_like_exponents_and_names_the_usual_slips(db, receiver):
+    acme = Client(db, db.value("SELECT vector_portal_token('acme')"))
+
+    def save(filter):
+        return acme("PATCH", f"/api/endpoints/{endpoint}", {"filter": filter})
+
+    endpoint = db.value("SELECT vector_endpoint_create(%s, 'acme')", receiver.url("/"))
+    for filter in ("exists($.phone.e164)", "$.errors.E404 > 0", "$.v1.e164 == 1e99", "$.sha1e500 == $[0].e500"):
+        assert save(filter).status == 200, filter
+    for filter in ("$.a>1e100", "$.a > -1.E+100", "$[.5e100] > 0", "1e-100 < $.a"):
+        assert "exponents" in save(filter).json["hint"], filter
+    for filter, words in [('$.a = "x"', "==, not ="), ("$.a>=1 && $.b=2", "==, not ="), ("$.a === 1", "== or !="),
+                          ("$.a == 'x'", "double quotes"), ("$.a == \u201cx\u201d", "double quotes"),
+                          ("$.a == EUR", "double quotes"), ("$.a > 1 AND $.b > 1", "&&"), ("total > 1", "Begin"),
+                          ("$.a => 1", ">="), ('$.a == "=" )', "SQL/JSON path"), ("$total > 1", "with a dot")]:
+        reply = save(filter)
+        assert (reply.status, reply.json["field"]) == (422, "filter") and words in reply.json["hint"], filter
+
+
+def test_a_tenants_filters_are_bounded_over_a_transaction_and_a_bulk_send_is_unharmed(db, receiver):
+    db.cluster.set(vector_enabled=False)
+    payload = {"items": [{"n": n, "at": f"2024-01-02T03:04:{n % 60:02}"} for n in range(1000)]}
+    one_pass = '$.items[*].at.datetime() < "2024-01-01".datetime() || $.items[0].n == 0'
+    add_endpoints(db, receiver.url("/"), [one_pass, "$.items[*] ? (exists($.items[*] ? (@.n * 2 < 0)))"], "endless")
+    add_endpoints(db, receiver.url("/"), ["$.items[*].n == $.items[*].at.type() || $.items[0].n == 0"], "quadratic")
+    add_endpoints(db, receiver.url("/"), [one_pass, "$.items[*] ? (@.n * 2 == 598)", "$.items[0].n == 0"], "plain")
+    found = """SELECT count(*) FILTER (WHERE status = 'pending'), count(*) FILTER (WHERE last_error = %s), count(*)
+               FROM vector_deliveries WHERE tenant = %s"""
+
+    db.sql("""SELECT vector_send('a', %s, tenant)
+              FROM generate_series(1, 150), unnest('{endless,quadratic,plain}'::text[]) tenant""", payload)
+    assert db.row(found, STRUCK, "plain") == (450, 0, 450)
+    assert db.row(found, STRUCK, "endless") == (150, 147, 300)
+    passed, struck, total = db.row(found, STRUCK, "quadratic")
+    assert 8 <= passed < 75 < struck and total == 150
+
+    # The next transaction starts afresh, in the same session too.
     with db.connect() as session:
-        session.sql("SELECT vector_endpoint_create(%s, filter => '$total > 100')", receiver.url("/"))
-        [warning] = session.notices
-    assert warning.startswith("WARNING") and "$total" in warning and "$.total" in warning
-    assert db.value("SELECT filter::text FROM vector_endpoints") == '($"total" > 100)'
+        session.sql("SELECT vector_send('a', %s, 'quadratic') FROM generate_series(1, 100)", payload)
+        last = session.value("SELECT vector_send('a', %s, 'quadratic')", payload)
+    assert db.value("SELECT status FROM vector_deliveries WHERE message_id = %s", last) == "pending"
 
 
 def test_a_cancelled_statement_is_not_taken_for_a_failing_filter(db, receiver):

@@ -49,12 +49,29 @@ def compare_sizes(lab: Lab, report: Report, what: str, job: Job, small: int, sta
     report.at_most(f"{what}, ten times as many / as few", costs[1] / costs[0], GROWTH)
 
 
+def in_one_transaction(lab: Lab, report: Report) -> None:
+    messages = lab.size(500, 20)
+    templates = {"an ordinary filter": '$.items[*] ? (@.sku == "s2699" && @.quantity <= #)',
+                 "ten quadratic filters": "$.items[*].sku == $.items[*].type() || $.n == #"}
+    seconds = []
+    for (what, template), endpoints in zip(templates.items(), (1, 10)):
+        prepare, send = with_filters(template)
+        with lab.database() as database, database.connect() as session:
+            database.sql(prepare.replace(":n", str(endpoints)))
+            took, _ = measure(session, f"{send} FROM generate_series(1, {messages})")
+            verify(f"deliveries for {what}", session.value("SELECT count(*) FROM vector_deliveries"),
+                   messages * endpoints)
+        seconds.append(report.figure(f"seconds for {messages} messages in one transaction, {what}", [took]))
+    report.at_most("ten quadratic filters / an ordinary one", seconds[1] / seconds[0], 3)
+
+
 def filters(lab: Lab, report: Report) -> None:
-    """One send of 88 kB to endpoints that each have a filter, and many sends to two disabled endpoints.
+    """One send of 88 kB to endpoints that each have a filter, many in one transaction, and many sends to two disabled endpoints.
 
     Memory is the sending backend's own (RssAnon).  Each costly filter must leave a dead letter.
     """
     lab.cluster.set(vector_enabled=False)
+    in_one_transaction(lab, report)
     endpoints = lab.size(500, 20)
     compare_sizes(lab, report, "ordinary filters", with_filters('$.items[*] ? (@.sku == "s2699" && @.quantity <= #)'),
                   endpoints, "pending")
