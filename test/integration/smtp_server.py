@@ -54,6 +54,10 @@ class SmtpServer:
         self.logins.append((given.login.decode(), given.password.decode()))
         return AuthResult(success=self.logins[-1] == self._login, handled=False)
 
+    async def handle_MAIL(self, server: Any, session: Any, envelope: Any, address: str, options: Any) -> str:
+        envelope.mail_from = None if address in self.refusals else address
+        return self.refusals.get(address, "250 OK")
+
     async def handle_RCPT(self, server: Any, session: Any, envelope: Any, address: str, options: Any) -> str:
         if self._login and not session.authenticated:
             return "530 log in first"

@@ -143,6 +143,21 @@ def test_each_recipient_gets_it_once(db, smtp):
     assert db.row(STATE).last_error == "the server refused gone@acme.test"
 
 
+@pytest.mark.parametrize("secured", [False, True])
+def test_each_reply_is_put_down_to_its_own_command(db, new_smtp, authority, secured):
+    smtp = new_smtp(**{"starttls": authority.server_context(), "login": ("ann", "x")} if secured else {})
+    if secured:
+        db.cluster.set(vector_smtp_user="ann", vector_smtp_password="x")
+    smtp.refusals.update({"a@acme.test": "550-no such\r\n550-user\r\n550 here", "c@acme.test": "450-not\r\n450 now"})
+    send(db, "a@acme.test, b@acme.test, c@acme.test")
+    fates = "SELECT status, accepted, refused FROM vector_mail WHERE tenant = %s"
+    db.wait_for(fates, ("pending", ["b@acme.test"], ["a@acme.test"]), "acme")
+
+    smtp.refusals["hooks@acme.test"] = "553 not your domain"
+    send(db, "b@acme.test", "other")
+    db.wait_for(fates, ("failed", [], ["b@acme.test"]), "other")
+
+
 def test_a_server_may_take_minutes_after_the_final_dot_but_not_before(new_cluster, installation):
     directory = make_directory("clock")
     run("cc", "-shared", "-fPIC", "-o", directory / "jump.so", Path(__file__).with_name("clock_jump.c"))

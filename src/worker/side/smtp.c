@@ -3,7 +3,8 @@
  *		One exchange with the SMTP server.
  *
  * libcurl tells only whether the exchange as a whole went well.  To know what
- * became of each recipient, this follows the dialogue in its debug callback.
+ * became of each recipient, this reads the server's replies, which libcurl hands
+ * to the header callback.  RFC 5321 fixes their order, and with it what each is about.
  */
 #include "postgres.h"
 
@@ -18,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "settings.h"
 #include "shmem/registry.h"
 #include "worker/http/trust.h"
@@ -36,11 +38,16 @@
 
 #define MAX_HOST_BYTES 256
 
+#define REPLY_READY 220 /* to connecting, and to STARTTLS */
+#define REPLY_BYE 221
+#define REPLY_OK 250
+#define REPLY_GO_AHEAD 354
+
 /* What the next reply is about. */
 typedef enum Stage
 {
-	STAGE_GREETING, /* with STARTTLS and the login */
-	STAGE_SENDER,
+	STAGE_GREETING, /* or the hello that follows it */
+	STAGE_SENDER,	/* or STARTTLS or the login, which come first */
 	STAGE_RECIPIENT,
 	STAGE_DATA,
 	STAGE_VERDICT,
@@ -57,7 +64,7 @@ typedef struct Exchange
 	Instant heard_at;
 
 	Stage stage;
-	int recipients_named;
+	int recipients_answered;
 	Fate fate;					   /* of the message, and so of the recipients that the server took */
 	const char *stopped;		   /* why we broke off */
 	char refusal[ERROR_TEXT_SIZE]; /* the server's last 4xx or 5xx reply */
@@ -74,74 +81,60 @@ on_read(char *buffer, size_t size, size_t count, void *argument)
 	memcpy(buffer, exchange->unsent, length);
 	exchange->unsent += length;
 	exchange->unsent_size -= length;
+	exchange->heard_at = clock_now();
 	return length;
-}
-
-static bool
-starts_with(const char *line, size_t length, const char *prefix)
-{
-	return length >= strlen(prefix) && memcmp(line, prefix, strlen(prefix)) == 0;
-}
-
-static void
-note_command(Exchange *exchange, const char *line, size_t length)
-{
-	if (starts_with(line, length, "MAIL FROM:"))
-		exchange->stage = STAGE_SENDER;
-	else if (starts_with(line, length, "DATA\r"))
-		exchange->stage = STAGE_DATA;
-	else if (starts_with(line, length, "QUIT\r"))
-		exchange->stage = STAGE_OVER;
-	else if (starts_with(line, length, "RCPT TO:") && exchange->recipients_named < exchange->mail->num_recipients)
-	{
-		exchange->stage = STAGE_RECIPIENT;
-		exchange->recipients_named++;
-	}
 }
 
 /* Codes 550 to 559 refuse for good.  Other codes, such as "530 log in first", can be mended. */
 static Fate
-fate_of_reply(const char *line, size_t length)
+fate_of_reply(int code)
 {
-	if (starts_with(line, length, "2"))
-		return FATE_ACCEPTED;
-	return starts_with(line, length, "55") ? FATE_REFUSED : FATE_DEFERRED;
+	return code / 100 == 2 ? FATE_ACCEPTED : code / 10 == 55 ? FATE_REFUSED : FATE_DEFERRED;
 }
 
-static void
-note_reply(Exchange *exchange, const char *line, size_t length)
+/* Notes what a reply says, and returns what the next will be about. */
+static Stage
+note_reply(Exchange *exchange, int code)
 {
-	Fate fate = fate_of_reply(line, length);
+	Fate fate = fate_of_reply(code);
 
-	if (exchange->stage == STAGE_OVER)
-		return;
-	if (starts_with(line, length, "4") || starts_with(line, length, "5"))
-	{
-		snprintf(exchange->refusal, sizeof(exchange->refusal), "%.*s", (int) length, line);
-		exchange->refusal[strcspn(exchange->refusal, "\r\n")] = '\0';
-	}
-
+	if (exchange->stage == STAGE_GREETING)
+		return code == REPLY_OK ? STAGE_SENDER : STAGE_GREETING;
 	if (exchange->stage == STAGE_RECIPIENT)
-		exchange->mail->fates[exchange->recipients_named - 1] = fate;
-	else if (exchange->stage == STAGE_DATA && starts_with(line, length, "354"))
-		exchange->stage = STAGE_VERDICT;
-	else if (exchange->stage == STAGE_VERDICT || (exchange->stage != STAGE_GREETING && fate == FATE_REFUSED))
-		exchange->fate = fate;
+	{
+		exchange->mail->fates[exchange->recipients_answered++] = fate;
+		return exchange->recipients_answered < exchange->mail->num_recipients ? STAGE_RECIPIENT : STAGE_DATA;
+	}
+	exchange->fate = fate == FATE_REFUSED || exchange->stage == STAGE_VERDICT ? fate : FATE_DEFERRED;
+	if (exchange->stage != STAGE_SENDER)
+		return exchange->stage == STAGE_DATA && code == REPLY_GO_AHEAD ? STAGE_VERDICT : STAGE_OVER;
+	if (code != REPLY_OK)
+		return code == REPLY_READY ? STAGE_GREETING : STAGE_SENDER;
+	exchange->refusal[0] = '\0';
+	return STAGE_RECIPIENT;
 }
 
-static int
-on_traffic(CURL *curl, curl_infotype type, char *data, size_t length, void *argument)
+/* The last line of a reply has no hyphen after its code. */
+static size_t
+on_reply_line(char *data, size_t size, size_t count, void *argument)
 {
 	Exchange *exchange = argument;
+	Span rest = {data, size * count};
+	Span line = text_take_until(&rest, "\r\n");
+	char digits[4];
+	int code;
 
-	if (type == CURLINFO_HEADER_OUT)
-		note_command(exchange, data, length);
-	else if (type == CURLINFO_HEADER_IN)
-		note_reply(exchange, data, length);
-	else if (type != CURLINFO_DATA_OUT)
-		return 0;
 	exchange->heard_at = clock_now();
-	return 0;
+	if (line.length < 3 || (line.length > 3 && line.start[3] != ' '))
+		return size * count;
+	text_copy((Span){line.start, 3}, digits, sizeof(digits));
+	code = (int) strtol(digits, NULL, 10);
+	if (exchange->stage == STAGE_OVER || code < 200 || code == REPLY_BYE)
+		return size * count;
+	if (code >= 400)
+		snprintf(exchange->refusal, sizeof(exchange->refusal), "%.*s", (int) line.length, line.start);
+	exchange->stage = note_reply(exchange, code);
+	return size * count;
 }
 
 /* The resolver's thread inherits this mask, and so never runs a signal handler.  on_progress() lifts it here. */
@@ -249,9 +242,8 @@ transmit(CURL *curl, CURLU *url, Exchange *exchange)
 	curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
 	curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_read);
 	curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
-	curl_easy_setopt(curl, CURLOPT_DEBUGFUNCTION, on_traffic);
-	curl_easy_setopt(curl, CURLOPT_DEBUGDATA, exchange);
-	curl_easy_setopt(curl, CURLOPT_VERBOSE, 1L);
+	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_reply_line);
+	curl_easy_setopt(curl, CURLOPT_HEADERDATA, exchange);
 	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
 	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange);
 	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
@@ -320,10 +312,14 @@ smtp_send(Mail *mail)
 
 	run_exchange(&exchange);
 
+	/* A refusal of STARTTLS or of the login ends in another error, and says nothing of this mail. */
+	if (exchange.stage == STAGE_SENDER && exchange.result != CURLE_SEND_ERROR)
+		exchange.fate = FATE_DEFERRED;
+
 	/* Those that the server took, or never heard of, share the fate of the message. */
 	for (int i = 0; i < mail->num_recipients; i++)
 	{
-		if (mail->fates[i] == FATE_ACCEPTED || i >= exchange.recipients_named)
+		if (mail->fates[i] == FATE_ACCEPTED || i >= exchange.recipients_answered)
 			mail->fates[i] = exchange.fate;
 	}
 	return describe_error(&exchange);
