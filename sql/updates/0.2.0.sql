@@ -7,3 +7,4 @@
 \ir 0.2.0/tasks.sql
 \ir 0.2.0/poll.sql
 \ir 0.2.0/tokens.sql
+\ir 0.2.0/portal.sql

@@ -23,6 +23,7 @@
 PG_FUNCTION_INFO_V1(vector_webhooks_tracked_endpoints);
 PG_FUNCTION_INFO_V1(vector_webhooks_duration_bounds);
 PG_FUNCTION_INFO_V1(vector_webhooks_circuit_state);
+PG_FUNCTION_INFO_V1(vector_webhooks_circuit_retry_at);
 PG_FUNCTION_INFO_V1(vector_webhooks_circuit_hold);
 PG_FUNCTION_INFO_V1(vector_webhooks_close_circuit);
 PG_FUNCTION_INFO_V1(vector_webhooks_forget_endpoint);
@@ -141,6 +142,17 @@ Datum
 vector_webhooks_circuit_state(PG_FUNCTION_ARGS)
 {
 	return CStringGetTextDatum(breaker_state_name(visible_throttle(fcinfo).breaker.state));
+}
+
+Datum
+vector_webhooks_circuit_retry_at(PG_FUNCTION_ARGS)
+{
+	Breaker breaker = visible_throttle(fcinfo).breaker;
+	int64 at = Max(breaker.held_until, breaker.state == CIRCUIT_CLOSED ? 0 : breaker.retry_at);
+
+	if (at <= clock_now())
+		PG_RETURN_NULL();
+	PG_RETURN_TIMESTAMPTZ(clock_time_of(at));
 }
 
 /* All but the probe wait behind a circuit that is not closed, so this asks as if one were in flight. */

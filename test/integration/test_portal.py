@@ -100,7 +100,7 @@ def test_every_route_with_every_kind_of_token(db, admin, app, customer, receiver
 
         admin.sql("DELETE FROM vector_internal.portal_usage")  # the walk is faster than a customer may be
         assert [refusal(call(client))[0] for client in strangers] == [401] * 4, template
-        changes = method != "get" or template.endswith("/secret")
+        changes = method != "get" and template != "/api/preview" or template.endswith("/secret")
         for_operators = operation["tags"] == ["operators"]
         assert call(reader).status == (403 if changes or for_operators else 200), template
         assert call(reading_ops, query="?tenant=acme").status == (403 if changes else 200), template
@@ -308,7 +308,7 @@ def test_a_customer_cannot_raise_their_limits(db, app, customer, receiver):
                       FROM vector_internal.portal_routes() r, vector_internal.route_arguments(r) a""") == []
     for client in (acme, Client(app)):
         paths = client.ok("GET", "/api/openapi.json")["paths"]
-        assert "/api/endpoints" in paths and not re.search("operators|/api/audit|rate_limit", json.dumps(paths))
+        assert "/api/endpoints" in paths and not re.search("operators|/api/audit|metadata", json.dumps(paths))
 
     assert [acme("POST", "/api/endpoints", {"url": receiver.url()}).status for _ in range(20)] == [201] * 19 + [422]
     db.sql("SELECT vector_tenant_update('acme', max_endpoints => 21)")

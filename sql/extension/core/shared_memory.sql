@@ -36,6 +36,10 @@ CREATE FUNCTION vector_internal.circuit_state(endpoint_id uuid) RETURNS text
     LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_circuit_state';
 CALL vector_setup.allow('any reader', 'circuit_state');
 
+-- The next probe of a circuit that is not closed, or the end of a Retry-After.  Null unless that is ahead.
+CREATE FUNCTION vector_internal.circuit_retry_at(endpoint_id uuid) RETURNS timestamptz
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_circuit_retry_at';
+
 -- What holds an endpoint's deliveries, or null: see src/limits/hold.c.
 CREATE FUNCTION vector_internal.endpoint_hold(endpoint_id uuid, paused_until timestamptz,
     tenant_paused_until timestamptz, rate_limit float8, tenant_rate_limit float8) RETURNS text

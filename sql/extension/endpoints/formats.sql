@@ -48,6 +48,19 @@ BEGIN
       AND EXISTS (SELECT FROM jsonb_path_query(template, l.path) list WHERE list -> l.most IS NOT NULL);
 END $$;
 
+-- Sets and checks the format and the template, which may be null.
+CREATE FUNCTION vector_internal.with_body(e vector_internal.endpoints, format text, template jsonb)
+    RETURNS vector_internal.endpoints LANGUAGE plpgsql AS $$
+BEGIN
+    e.format := vector_internal.clean_choice('format', format, '{json,form,cloudevents,slack,teams,discord}');
+    template := nullif(template, 'null');
+    e.template := vector_internal.clean_template(template, '$.data, $.id, $.type, $.timestamp, $.tenant');
+    IF vector_internal.is_chat(e.format) THEN
+        PERFORM vector_internal.check_chat_template(e.format, template);
+    END IF;
+    RETURN e;
+END $$;
+
 CREATE FUNCTION vector_internal.clean_header_value(argument text, value text) RETURNS text LANGUAGE plpgsql STRICT AS $$
 BEGIN
     value := vector_internal.check_text(argument, vector_internal.trim_pasted(value), 256);
@@ -65,13 +78,7 @@ CREATE FUNCTION vector_internal.vector_endpoint_set_format(
 DECLARE
     e vector_internal.endpoints := vector_internal.find_endpoint(endpoint_id, tenant, for_update => true);
 BEGIN
-    e.format := vector_internal.clean_choice('format', coalesce(format, 'json'),
-                                             '{json,form,cloudevents,slack,teams,discord}');
-    template := nullif(template, 'null');
-    e.template := vector_internal.clean_template(template, '$.data, $.id, $.type, $.timestamp, $.tenant');
-    IF vector_internal.is_chat(e.format) THEN
-        PERFORM vector_internal.check_chat_template(e.format, template);
-    END IF;
+    e := vector_internal.with_body(e, coalesce(format, 'json'), template);
     e.content_type := vector_internal.clean_header_value('content_type', content_type);
     IF e.content_type COLLATE "C" !~ '^[[:alnum:].+_-]+/[[:alnum:].+_-]+ *(;|$)' THEN
         PERFORM vector_internal.refuse('content_type is not a media type',

@@ -35,6 +35,20 @@ BEGIN
                                      WHERE o.name = ANY (names)));
 END $$;
 
+-- The views show a chat's path as "/...".  That stands for the stored path, which goes to no other host.
+CREATE FUNCTION vector_internal.with_hidden_path(url text, stored text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    host constant text := '^https?://(?:[^/]*@)?(\[[^]]*\]|[^/:]*)';
+BEGIN
+    IF url !~ '^https?://[^/]*/\.\.\.$' THEN
+        RETURN url;
+    ELSIF substring(url FROM host) IS DISTINCT FROM substring(stored FROM host) THEN
+        PERFORM vector_internal.refuse('the URL has "..." in place of its path, which is hidden',
+                                       'Give the whole URL.', field => 'url');
+    END IF;
+    RETURN left(url, -4) || substring(stored FROM '^https?://[^/]*(.*)');
+END $$;
+
 -- A URL that is given as the views show it leaves the stored one, which may hold more, as it is.
 -- Another without credentials takes over the stored ones, if it leads to the same server.
 CREATE FUNCTION vector_internal.with_url(e vector_internal.endpoints, url text)

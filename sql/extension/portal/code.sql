@@ -10,6 +10,7 @@
 \ir account.sql
 \ir endpoints.sql
 \ir messages.sql
+\ir preview.sql
 \ir operator.sql
 
 \ir routes.sql

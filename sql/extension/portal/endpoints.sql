@@ -26,7 +26,8 @@ END $$;
 -- For PL/pgSQL, which must not name the extension's schema: see setup/begin.sql.
 CREATE VIEW vector_internal.shown_endpoints AS TABLE @extschema@.vector_endpoints;
 
--- The view's columns that portal_endpoint names, and how the endpoint stands now.
+-- The view's columns that portal_endpoint names, and how the endpoint stands now.  pending leaves out what the sender
+-- has delayed, and next_attempt_at is null while something is due.
 CREATE FUNCTION vector_internal.endpoint_state(endpoint uuid) RETURNS vector_internal.portal_endpoint
     LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
@@ -35,8 +36,14 @@ BEGIN
     e := jsonb_populate_record(e, (SELECT to_jsonb(s) FROM vector_internal.shown_endpoints s WHERE s.id = endpoint));
     e.disabled_reason := split_part(e.disabled_reason, ':', 1);
     e.circuit := vector_internal.circuit_state(endpoint);
-    e.pending := (SELECT count(*)
-                  FROM (SELECT FROM vector_internal.queue q WHERE q.endpoint_id = endpoint LIMIT 1000) waiting);
+    e.asked_at := (SELECT s.asked_at FROM vector_internal.endpoints s WHERE s.id = endpoint);
+    SELECT * INTO e.missed, e.oldest_missed_at FROM vector_internal.count_missed(endpoint, 100000);
+    SELECT count(*), count(*) FILTER (WHERE w.attempts > 0 AND w.due_at > now()),
+           nullif(greatest(min(w.due_at), vector_internal.circuit_retry_at(endpoint), now()), now())
+    INTO e.pending, e.retrying, e.next_attempt_at
+    FROM (SELECT q.attempts, q.due_at, q.parked_due_at FROM vector_internal.queue q WHERE q.endpoint_id = endpoint
+          ORDER BY q.due_at LIMIT 10000) w
+    WHERE w.attempts > 0 OR coalesce(w.parked_due_at, w.due_at) <= clock_timestamp();
     RETURN e;
 END $$;
 
@@ -59,7 +66,7 @@ BEGIN
     LOOP
         e := vector_internal.endpoint_state(recent.id);
         SELECT coalesce(recent.attempts, 0), coalesce(recent.failed, 0), recent.last_at, recent.last_error,
-               vector_internal.health_status(e.enabled, e.circuit, recent.attempts, recent.failed)
+               vector_internal.health_status(e.enabled, e.circuit, recent.attempts, recent.failed, e.missed)
         INTO e.attempts, e.failed_attempts, e.last_attempt_at, e.last_error, e.status;
         RETURN NEXT e;
     END LOOP;

@@ -17,6 +17,8 @@ CREATE VIEW vector_internal.customer_fields (handler, fields, resets) AS VALUES
     ('vector_endpoint_set_oauth2', '{token_url,client_id,client_secret,scope,audience,send_as}', NULL),
     ('vector_endpoint_set_tls', '{certificate,key,ca}', NULL),
     ('vector_send_example', '{event_type}', NULL),
+    ('portal_preview', '{endpoint_id,filter,format,template,message_id,event_type}', NULL),
+    ('portal_passed_over', '{before,max_rows}', NULL),
     ('portal_recover', '{since,until,statuses,dry_run}', NULL),
     ('portal_replay', '{since,until,dry_run}', NULL),
     ('portal_messages', '{before,max_rows,since,until,event_type,status,endpoint_id,search}', NULL);

@@ -160,7 +160,9 @@ BEGIN
         SELECT (d.id, d.endpoint_id, e.shown_url, e.enabled AND is_kept AND d.is_free, d.status, d.next_attempt_at,
                 d.held_reason, coalesce(d.error, (tried.attempts[1]).error),
                 tried.attempts)::vector_internal.portal_delivery
-        FROM (SELECT p.id, p.endpoint_id, 'pending' AS status, p.next_attempt_at, p.held_reason, NULL AS error,
+        FROM (SELECT p.id, p.endpoint_id, 'pending' AS status,
+                     greatest(p.next_attempt_at, vector_internal.circuit_retry_at(p.endpoint_id)) AS next_attempt_at,
+                     p.held_reason, NULL AS error,
                      p.held_reason IS NULL AND NOT vector_internal.delay_stands(p.attempts, p.due_at) AS is_free
               FROM vector_internal.pending p WHERE p.message_id = message
               UNION ALL
@@ -185,11 +187,21 @@ BEGIN ATOMIC
     FROM vector_internal.portal_find_message(message_id, tenant) m;
 END;
 
+-- Also for a count, which would promise what cannot be sent.
+CREATE FUNCTION vector_internal.refuse_disabled(endpoint_id uuid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT (vector_internal.find_endpoint(endpoint_id, NULL)).enabled THEN
+        PERFORM vector_internal.portal_refuse(422, 'this endpoint is disabled',
+                                              'Catch up first: that enables it, and sends all that it has missed.');
+    END IF;
+END $$;
+
 CREATE FUNCTION vector_internal.portal_recover(
     endpoint_id uuid, since timestamptz, until timestamptz DEFAULT NULL, statuses text[] DEFAULT '{failed}',
     dry_run boolean DEFAULT false, tenant text DEFAULT NULL,
     OUT matched bigint, OUT requeued bigint, OUT truncated boolean) LANGUAGE sql
 BEGIN ATOMIC
+    SELECT vector_internal.refuse_disabled(endpoint_id);
     SELECT r.matched, r.requeued, r.truncated
     FROM vector_internal.vector_recover(
         since, vector_internal.check_portal_window(since, until), tenant, endpoint_id, max_rows => 10000,
@@ -207,6 +219,7 @@ DECLARE
     most_messages constant int := CASE WHEN is_filtered THEN 2000 ELSE 20000 END;
 BEGIN
     until := vector_internal.check_portal_window(since, until);
+    PERFORM vector_internal.refuse_disabled(endpoint_id);
     IF vector_internal.nth_newest(tenant, since, until, most_messages + 1) IS NOT NULL THEN
         PERFORM vector_internal.portal_refuse(422, format('the window holds more than %s messages', most_messages),
                                               'Replay it in shorter parts.', 'since');

@@ -104,5 +104,5 @@ BEGIN
                                    FROM pg_attribute a
                                    WHERE a.attrelid = ('vector_internal.' || name)::regclass AND NOT a.attisdropped)))
                         FROM unnest('{portal_endpoint,log_row,portal_delivery,portal_attempt,portal_bar}'::text[]
-                                    || 'event_types'::text) name)));
+                                    || '{portal_preview,event_types}'::text[]) name)));
 END $$;

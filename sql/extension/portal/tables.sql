@@ -46,11 +46,17 @@ CREATE TYPE vector_internal.portal_endpoint AS (
     oauth2_token_url text, oauth2_client_id text, oauth2_scope text, oauth2_audience text, oauth2_send_as text,
     tls_expires_at timestamptz, tls_ca boolean, tls_ca_expires_at timestamptz,
     status text, circuit text, failure_streak int, unavailable_since timestamptz,
-    attempts bigint, failed_attempts bigint, last_attempt_at timestamptz, last_error text, pending bigint);
+    attempts bigint, failed_attempts bigint, last_attempt_at timestamptz, last_error text, pending bigint,
+    credentials boolean, previous_secret_until timestamptz, paused_by text, pause_reason text, disabled_by text,
+    disable_note text, failing_since timestamptz, missed bigint, oldest_missed_at timestamptz, retrying bigint,
+    next_attempt_at timestamptz, asked_at timestamptz, catching_up boolean);
 CREATE TYPE vector_internal.portal_attempt AS (
     attempt int, attempted_at timestamptz, duration_ms float8, success boolean, status_code int, error text,
     response_body text);
 CREATE TYPE vector_internal.portal_delivery AS (
     id uuid, endpoint_id uuid, url text, can_retry boolean, status text, next_attempt_at timestamptz, held_reason text,
     last_error text, attempts vector_internal.portal_attempt[]);
+CREATE TYPE vector_internal.portal_preview AS (
+    message_id uuid, created_at timestamptz, event_type text, payload_start text, passes boolean, body text,
+    body_bytes int, error text);
 CREATE TYPE vector_internal.portal_bar AS (at timestamptz, attempts bigint, failed bigint);
