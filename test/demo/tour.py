@@ -47,7 +47,7 @@ class Tour:
         self.show("""
             CREATE TABLE orders (id int, account text, total numeric);
             CREATE TRIGGER webhooks AFTER INSERT OR UPDATE OR DELETE ON orders
-                FOR EACH ROW EXECUTE FUNCTION vector_trigger('event=order', 'tenant=account');
+                FOR EACH ROW EXECUTE FUNCTION vector_trigger('event=order', 'tenant=account', 'include=id,total');
             INSERT INTO orders VALUES (7, 'acme', 19.90);""")
         self.settle()
 

@@ -5,20 +5,30 @@ from harness import ROOT
 OUTBOX = ROOT / "sql/outbox/outbox.sql"
 
 
+def old_outbox():
+    """The script of 0.2.0, which that release's install script holds for vector_outbox_sql()."""
+    return (ROOT / "sql/releases/0.2.0.sql").read_text().split("$outbox$")[1]
+
+
 def plain_settings(**settings):
     return {"shared_preload_libraries": None, "vector.allow_http": None, "vector.allowed_networks": None,
             "vector.ca_file": None, **settings}
 
 
-def create_application(cluster, name=None, encoding=None):
+def create_application(cluster, name=None, encoding=None, before="", script=None):
     """Its owner, "owner", is no superuser."""
     if not cluster.admin.value("SELECT to_regrole('owner') IS NOT NULL"):
         cluster.admin.sql("CREATE ROLE owner LOGIN CREATEROLE")
     db = cluster.create_database(name, encoding, extension=None)
     db.sql(f"ALTER DATABASE {db.identifier} OWNER TO owner")
     with db.connect(user="owner") as owner:
-        owner.sql(OUTBOX.read_text())
+        owner.sql(f"{before}; {script or OUTBOX.read_text()}")
     return db
+
+
+def shorten_lease(app):
+    app.sql("CREATE OR REPLACE FUNCTION vector_outbox.lease_time() RETURNS interval LANGUAGE sql "
+            "AS $$SELECT interval '200 ms'$$")
 
 
 def connection_to(db, *others):

@@ -381,7 +381,7 @@ def test_an_admin_and_a_sender_work_without_a_superuser_in_any_schema(cluster, r
     with db.connect(user="Ops Team") as admin, db.connect(user="app") as app:
         admin.sql("SELECT vector_endpoint_create(%s), vector_grant('app', 'sender')", receiver.url("/"))
         app.sql("""CREATE TABLE orders (id int);
-                   CREATE TRIGGER hook AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION vector_trigger();
+                   CREATE TRIGGER hook AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=*');
                    INSERT INTO orders VALUES (1); SELECT vector_send('a', '{}', idempotency_key => 'k')""")
         db.wait_for(DRAINED)
         assert sorted(request.json["type"] for request in receiver.requests()) == ["a", "orders.created"]

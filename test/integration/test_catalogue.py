@@ -66,7 +66,7 @@ def test_unknown_types_are_allowed_warned_of_or_refused(cluster):
         session.sql("SET vector.unknown_event_types = error; SELECT vector_send('before.the.update', '{}')")
         db.sql("""ALTER EXTENSION vector UPDATE; SELECT vector_event_type_define('t.created');
                   CREATE TABLE t (id int);
-                  CREATE TRIGGER t AFTER INSERT OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION vector_trigger()""")
+                  CREATE TRIGGER t AFTER INSERT OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=*')""")
 
         session.sql("INSERT INTO t VALUES (1), (2), (3); SELECT vector_send('t.created', '{}')")
         for statement in ("SELECT vector_send('t.craeted', '{}')", "DELETE FROM t"):

@@ -1,9 +1,9 @@
-"""The outbox script by itself: who can run it, and that it checks input as the extension does."""
+"""The outbox script by itself: who can run it, and who can use what it makes."""
 
 import psycopg2
 import pytest
 
-from relaying import OUTBOX, create_application, plain_settings
+from relaying import OUTBOX, create_application, old_outbox, plain_settings
 
 
 def test_the_function_returns_the_file(db):
@@ -29,49 +29,119 @@ def test_an_owner_who_cannot_create_roles_gets_a_working_outbox_in_any_schema(ne
     with db.connect(user="modest") as owner:
         owner.sql('CREATE SCHEMA "Web Hooks"; SET search_path = "Web Hooks"')
         owner.sql(OUTBOX.read_text())
-        assert "vector_grant" in owner.notices[-1]
+        assert "vector_grant" in owner.notices[-2] and "event triggers" in owner.notices[-1]
         owner.sql("""RESET search_path; SELECT "Web Hooks".vector_send('a', '{}')""")
+        assert 'search_path = "Web Hooks"' in owner.error(OUTBOX.read_text()).diag.message_hint
     assert db.value("SELECT count(*) FROM pg_proc WHERE pronamespace = 'public'::regnamespace") == 0
 
 
-def test_each_role_can_do_its_own_part_only(app):
-    app.sql("CREATE ROLE stranger; CREATE ROLE shop; SELECT vector_grant('shop', 'sender')")
-    usable = """SELECT proname FROM pg_proc WHERE pronamespace::regnamespace::text IN ('public', 'vector_outbox')
-                AND has_function_privilege(%s, oid, 'EXECUTE') ORDER BY 1"""
-    assert app.column(usable, "stranger") == []
-    assert app.column(usable, "vector_relay") == ["backlog", "pull"]
-    assert {"vector_send", "vector_trigger"} <= set(app.column(usable, "shop"))
-    assert {"pull", "backlog", "enqueue", "vector_grant"}.isdisjoint(app.column(usable, "shop"))
-    for role in ("stranger", "vector_relay", "shop"):
-        assert not app.value("SELECT has_table_privilege(%s, 'vector_outbox.messages', 'SELECT, INSERT, DELETE')", role)
+USES = {
+    "send": "SELECT vector_send('a', '1', 'acme')",
+    "send privately": "SELECT vector_outbox.send(true, 'a', '1'::json, NULL, NULL, NULL, NULL, NULL)",
+    "trigger": """CREATE TEMP TABLE mine (id int); CREATE TRIGGER hook AFTER INSERT ON mine FOR EACH ROW
+                  EXECUTE FUNCTION vector_trigger('include=id'); INSERT INTO mine VALUES (1)""",
+    "insert": "INSERT INTO vector_outbox.messages (id, created_at, event_type, payload) "
+              "VALUES (gen_random_uuid(), now(), 'a', '1')",
+    "delete": "DELETE FROM vector_outbox.messages",
+    "fetch": """SELECT vector_outbox.claim(true, 's', 's', 1, -1, 0);
+                SELECT vector_outbox.pull(true, 's', '', '{}', '{}', 1, 1)""",
+    "count": "SELECT vector_outbox.backlog(true, 0)",
+    "grant": "SELECT vector_grant(current_user, 'sender')",
+    "revoke": "SELECT vector_revoke('vector_relay')",
+}
+SENDING = {"send", "send privately", "trigger"}
 
 
-def test_input_is_taken_and_refused_as_the_extension_does(db, app):
-    def outcome(session, table, arguments):
-        try:
-            message_id = session.value(f"SELECT vector_send({arguments})")
-        except psycopg2.Error as error:
-            return error.pgcode, error.diag.message_primary, bool(error.diag.message_hint)
-        return session.row(f"""SELECT event_type, payload::text, tenant, idempotency_key, ordering_key
-                               FROM {table} WHERE id = %s""", message_id)
+def allowed(app, role, **more):
+    works = set()
+    with app.connect() as session:
+        for name, statement in {**USES, **more}.items():
+            with session.transaction(rollback=True):
+                session.sql(f"SET LOCAL ROLE {role}")
+                try:
+                    session.sql(statement)
+                    works.add(name)
+                except psycopg2.errors.InsufficientPrivilege:
+                    pass
+    return works
 
-    cases = [
-        "'a.b-c_D9', '{\"b\": 1,  \"a\": 2}', 't', 'i', ordering_key => 'o'", "'a', '{\"b\":1,\"a\":2}'::jsonb",
-        "' a.b\u00a0\n', '[]'::json", "'a', '\ufeff{}'", "'a', '1'::varchar", "'a', '1'::document",
-        "'a', '\"\\u0000\"'",
-        "'a', '1', delay => '0'", "'a', '1', endpoint_ids => '{}'", "repeat('a', 200), '1', repeat('é', 128)",
-        "NULL, '1'", "'', '1'", "'a..b', '1'", "'.a', '1'", "'a.', '1'", "'a.*', '1'", "'a b', '1'", "'é', '1'",
-        "'a', NULL", "'a', NULL::json", "'a', 1", "'a', ARRAY[1]", "'a', 'plain'", "'a', ''", "'a', '{} {}'",
-        "'a', to_json(repeat('x', 262142))", "'a', to_json(repeat('x', 262143))", "'a', '1', ''",
-        "'a', '1', repeat('é', 129)", "'a', '1', idempotency_key => ''", "'a', '1', ordering_key => repeat('k', 513)",
-        "'a', '1', delay => '-1 s'", "'a', '1', delay => '11 years'", "'a', '1', endpoint_ids => '{NULL}'",
-        "'a', '1', endpoint_ids => array_fill(gen_random_uuid(), '{10001}')",
-    ]
-    with db.connect() as extension, app.connect() as outbox:
-        for session in (extension, outbox):
-            session.sql("CREATE DOMAIN document AS json")
-        for case in cases:
-            assert outcome(outbox, "vector_outbox.messages", case) == outcome(extension, "vector_messages", case), case
+
+def default_privileges(role):
+    return "; ".join(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON {kind} TO {role}"
+                     for kind in ("FUNCTIONS", "TABLES", "SEQUENCES", "SCHEMAS"))
+
+
+def test_a_level_is_the_only_way_in(plain_server):
+    plain_server.admin.sql("""CREATE ROLE anon; CREATE ROLE web; CREATE ROLE shop; CREATE ROLE clerk IN ROLE shop;
+                              CREATE ROLE tester""")
+    app = create_application(plain_server, before=default_privileges("anon"))
+    app.sql("SELECT vector_grant('shop', 'sender'), vector_grant(' tester ', 'Reader')")
+    read = {"read": "TABLE vector_outbox.messages"}
+    for role, uses in (("anon", set()), ("shop", SENDING), ("clerk", SENDING), ("tester", {"read"}),
+                       ("vector_relay", {"fetch", "count"})):
+        assert allowed(app, role, **read) == uses, role
+
+    app.sql("GRANT ALL ON SCHEMA vector_outbox TO web; " + "; ".join(
+        f"GRANT ALL ON ALL {kind} IN SCHEMA public, vector_outbox TO web, shop" for kind in ("FUNCTIONS", "TABLES")))
+    assert (allowed(app, "web"), allowed(app, "shop")) == (set(), SENDING)
+
+    app.sql("SELECT vector_revoke('shop'), vector_revoke('vector_relay')")
+    app.sql(OUTBOX.read_text())
+    assert [allowed(app, role, **read) for role in ("web", "clerk", "vector_relay", "tester")] == [
+        set(), set(), set(), {"read"}]
+
+
+@pytest.mark.parametrize("options, uses", [((), SENDING), (("--no-privileges",), set())])
+def test_a_restore_gives_no_more_than_the_levels(app, options, uses):
+    role = f"restored{len(options)}"
+    app.sql(f"CREATE ROLE {role}; SELECT vector_grant('{role}', 'sender'), vector_grant('{role}', 'reader')")
+    copy = app.cluster.create_database(extension=None)
+    app.sql(f"ALTER ROLE {role} LOGIN")
+    app.cluster.run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", copy.name,
+                    input=app.cluster.run("pg_dump", "--username", role, *options, app.name).stdout)
+    assert allowed(copy, role) == uses
+
+    copy.sql(f"SELECT vector_grant('{role}', 'sender')")
+    assert allowed(copy, role) == SENDING
+
+
+def test_writing_takes_no_level_and_runs_no_cast_with_the_owners_rights(app):
+    app.sql("CREATE ROLE maker LOGIN; CREATE ROLE writer LOGIN; GRANT CREATE ON SCHEMA public TO maker;"
+            "SELECT vector_grant('maker', 'sender')")
+    with app.connect(user="maker") as maker, app.connect(user="writer") as writer:
+        maker.sql("""CREATE TYPE mood AS ENUM ('calm'); CREATE TYPE pair AS (n int, mood mood);
+                     CREATE FUNCTION who(mood) RETURNS json LANGUAGE sql AS 'SELECT to_json(current_user)';
+                     CREATE CAST (mood AS json) WITH FUNCTION who;
+                     CREATE TABLE orders (a mood, b mood[], c pair, d pair[]); GRANT INSERT ON orders TO writer;
+                     CREATE TRIGGER hook AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=*')""")
+        writer.sql("""INSERT INTO orders VALUES ('calm', '{calm}', '(1,calm)', '{"(1,calm)"}')""")
+        assert writer.error(USES["send"]).pgcode == "42501"
+
+    pair = {"n": 1, "mood": "calm"}
+    assert app.value("SELECT payload::json -> 'new' FROM vector_outbox.messages") == {
+        "a": "calm", "b": ["calm"], "c": pair, "d": [pair]}
+    assert 'drop the trigger "hook"' in app.error("SELECT vector_revoke('maker')").diag.message_hint
+
+
+def test_the_last_releases_levels_are_kept_and_its_accidents_are_not(plain_server):
+    plain_server.admin.sql("""CREATE ROLE old_anon; CREATE ROLE old_web; CREATE ROLE old_shop; CREATE ROLE old_relay;
+                              CREATE ROLE old_maker""")
+    app = create_application(plain_server, script=old_outbox(), before=f"""{default_privileges('old_anon')};
+        ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON FUNCTIONS TO old_web""")
+    app.sql("""SELECT vector_grant('old_shop', 'sender'), vector_grant('old_relay', 'relay');
+               CREATE TABLE orders (id int); ALTER TABLE orders OWNER TO old_maker;
+               CREATE TRIGGER hook AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION vector_trigger()""")
+    with app.connect(user="owner") as owner:
+        assert "'include=id'" in owner.error(OUTBOX.read_text()).diag.message_hint
+    with app.connect() as administrator:
+        administrator.sql(OUTBOX.read_text())
+        warned = [notice.split()[2] for notice in administrator.notices if notice.startswith("WARNING")]
+
+    assert warned == ["old_anon", "old_web", '"old_maker"']
+    assert [allowed(app, f"old_{role}") for role in ("anon", "web", "shop", "maker", "relay")] == [
+        set(), set(), SENDING, SENDING, {"fetch", "count"}]
+    with app.connect(user="owner") as owner:
+        owner.sql(OUTBOX.read_text())
 
 
 def test_ids_hold_their_time_as_the_extensions_do(db, app):
@@ -79,53 +149,3 @@ def test_ids_hold_their_time_as_the_extensions_do(db, app):
     ids, times = app.row("SELECT array_agg(id), array_agg(created_at) FROM vector_outbox.messages")
     assert db.column("SELECT vector_internal.id_time(unnest(%s::uuid[]))", ids) == times
     assert {(each[14], each[19] in "89ab") for each in ids} == {("7", True)}
-
-
-@pytest.mark.parametrize("way", ["the oldest server", "this server"])
-def test_the_trigger_sends_what_the_extensions_does(db, plain_server, way):
-    app = create_application(plain_server if way == "the oldest server" else db.cluster)
-    generated = "VIRTUAL" if app.value("SHOW server_version_num") >= "18" else "STORED"
-    tables = f"""
-        CREATE TABLE orders (id int, account int, "Odd, ""Name" text, body text, secret text, sent json,
-                             at timestamptz, gone int, twice int GENERATED ALWAYS AS (account * 2) {generated});
-        ALTER TABLE orders DROP gone;
-        CREATE TABLE parts (id int, changed text) PARTITION BY RANGE (id);
-        CREATE TABLE part1 PARTITION OF parts DEFAULT;
-        CREATE TRIGGER hook AFTER INSERT ON parts FOR EACH ROW EXECUTE FUNCTION vector_trigger('tenant=changed');
-        GRANT ALL ON orders, parts TO PUBLIC;
-        DO $$ BEGIN CREATE ROLE writer; EXCEPTION WHEN duplicate_object THEN END $$;
-        SELECT vector_grant('writer', 'sender')"""
-    writes = [
-        """INSERT INTO orders VALUES (1, 7, 'é"', 'b', 's', '{"a":  "\\u00e9"}', '2026-01-02 03:04:05.6+02')""",
-        "UPDATE orders SET secret = 't'", "UPDATE orders SET account = 8", "UPDATE orders SET account = NULL",
-        "UPDATE orders SET body = repeat('x', 150000)", "UPDATE orders SET id = 2", "DELETE FROM orders",
-        "INSERT INTO orders (body) VALUES (repeat('x', 300000))", "INSERT INTO parts VALUES (1, 'a'), (2, NULL)",
-        "INSERT INTO parts VALUES (3, '')",
-    ]
-
-    def outcome(database, table, arguments):
-        errors = []
-        with database.connect() as session, session.transaction(rollback=True):
-            session.sql(f"""CREATE TRIGGER hook AFTER INSERT OR UPDATE OR DELETE ON orders
-                            FOR EACH ROW EXECUTE FUNCTION vector_trigger({arguments});
-                            SET LOCAL ROLE writer; SET LOCAL DateStyle = German; SET LOCAL TimeZone = 'Asia/Tokyo'""")
-            for write in writes:
-                try:
-                    session.sql(f"SAVEPOINT s; {write}")
-                except psycopg2.Error as error:
-                    errors.append((write, error.pgcode))
-                    session.sql("ROLLBACK TO s")
-            return errors, session.rows(f"""RESET ROLE; SELECT event_type, tenant, ordering_key, md5(payload::text),
-                                                               left(payload::text, 200) FROM {table} ORDER BY id""")
-
-    for database in (db, app):
-        database.sql(tables)
-    for arguments, count in (
-        ("", 9), ("'event=order', 'tenant=account', 'exclude=secret'", 11),
-        ("""' Include = ID, "Odd, ""Name"', 'include=twice', 'tenant=twice', 'skip_unchanged=on', 'order=id,at'""", 10),
-        ("'include=idd'", 2), ("'include='", 2), ("'tenant=id,account'", 2), ("'nonsense'", 2), ("'event=a b'", 2),
-        ("'skip_unchanged=maybe'", 2), ("'exclude=id body'", 2),
-    ):
-        errors, messages = outcome(app, "vector_outbox.messages", arguments)
-        assert (errors, messages) == outcome(db, "vector_messages", arguments), arguments
-        assert len(messages) == count, arguments

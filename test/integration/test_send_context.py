@@ -6,7 +6,7 @@ TRACE = "00-5b8aa5a2d2c872e8321cf37308d69df2-051581bf3cb55c13-01"
 def test_every_way_of_sending_stores_the_trace_context(db, receiver):
     endpoint = db.value("SELECT vector_endpoint_create(%s)", receiver.url("/"))
     db.sql("""CREATE TABLE t (id int);
-              CREATE TRIGGER t AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION vector_trigger()""")
+              CREATE TRIGGER t AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=*')""")
     db.sql("""SET LOCAL vector.traceparent = %s;
               SELECT vector_send('all', '{}'), vector_send('one', '{}', endpoint_ids => ARRAY[%s::uuid]),
                      vector_publish(%s, '{}'), vector_send_test(%s);

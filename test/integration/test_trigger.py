@@ -11,7 +11,7 @@ EVENTS = "SELECT event_type, tenant, payload FROM vector_messages ORDER BY id"
 DOCTOR = "SELECT ok, detail, hint FROM vector_doctor() WHERE item = 'triggers'"
 
 
-def trigger(arguments="", table="orders"):
+def trigger(arguments="'include=*'", table="orders"):
     return f"""CREATE OR REPLACE TRIGGER hook AFTER INSERT OR UPDATE OR DELETE ON {table}
                FOR EACH ROW EXECUTE FUNCTION vector_trigger({arguments})"""
 
@@ -20,13 +20,7 @@ def event(change, tenant, old, new, **rest):
     return f"orders.{change}", tenant, {"old": old, "new": new, **rest}
 
 
-def warnings(session, statement):
-    session.notices.clear()
-    session.sql(statement)
-    return [notice for notice in session.notices if notice.startswith("WARNING")]
-
-
-@pytest.mark.parametrize("version", ["", "VERSION '0.1.0'"], ids=["current", "before the update"])
+@pytest.mark.parametrize("version", ["", "VERSION '0.2.0'"], ids=["current", "before the update"])
 def test_a_row_that_changes_hands_shows_neither_tenant_the_others_version(cluster, receiver, version):
     db = cluster.create_database(extension=f"vector {version}")
     db.sql(f"""CREATE TABLE orders (id int, account text, note text); INSERT INTO orders VALUES (1, '', 'nobody');
@@ -52,7 +46,7 @@ def test_generated_columns_are_computed(db, installation):
     db.sql(f"""CREATE TABLE orders (n int, account text GENERATED ALWAYS AS ('t' || n / 10) {kind},
                                     twice int GENERATED ALWAYS AS (2 * n) {kind},
                                     key int GENERATED ALWAYS AS (-n) {kind}, one int GENERATED ALWAYS AS (1) STORED);
-               {trigger("'tenant=account', 'exclude=account,key', 'order=key'")};
+               {trigger("'tenant=account', 'include=*', 'exclude=account,key', 'order=key'")};
                INSERT INTO orders VALUES (1); UPDATE orders SET n = 2; UPDATE orders SET n = 10; DELETE FROM orders""")
 
     first, second, third = ({"n": n, "twice": 2 * n, "one": 1} for n in (1, 2, 10))
@@ -100,7 +94,7 @@ def test_huge_numbers_are_not_written_out(db, kind, value):
     db.sql(f"""CREATE DOMAIN document AS jsonb; CREATE TYPE pair AS (gone int, name text, body document);
                ALTER TYPE pair DROP ATTRIBUTE gone; CREATE TABLE orders (id int, a {kind}, note text);
                INSERT INTO orders SELECT id, {huge} FROM generate_series(1, 2) id;
-               {trigger("'exclude=note', 'skip_unchanged=true'")}""")
+               {trigger("'include=*', 'exclude=note', 'skip_unchanged=true'")}""")
 
     for statement in (f"INSERT INTO orders VALUES (3, {huge})", f"UPDATE orders SET a = {huge.replace('1e', '2e')}"):
         error = db.error(statement)
@@ -128,7 +122,8 @@ def test_a_rows_changes_arrive_in_order_with_only_the_columns_named(db, receiver
 
 
 def test_an_ordering_key_is_the_same_in_every_session_and_never_too_long(db):
-    db.sql(f"""CREATE TABLE orders (at timestamptz, day date, name text); {trigger("'order=at,day,name'")}""")
+    db.sql(f"""CREATE TABLE orders (at timestamptz, day date, name text);
+               {trigger("'include=*', 'order=at,day,name'")}""")
     for zone, style in (("Asia/Tokyo", "German"), ("UTC", "SQL")):
         db.sql(f"""SET LOCAL TimeZone = '{zone}'; SET LOCAL DateStyle = {style};
                    INSERT INTO orders VALUES ('2024-01-02 03:04Z', '2024-01-02', NULL)""")
@@ -167,33 +162,31 @@ def test_a_partition_keeps_its_tables_name_while_its_detaching_is_pending(db, de
     assert db.row(DOCTOR).ok
 
 
-def test_a_mistake_is_named_by_the_ddl_the_doctor_and_the_write(db):
-    db.sql("""CREATE ROLE app LOGIN; SELECT vector_grant('app', 'sender'); GRANT CREATE ON SCHEMA public TO app""")
-    with db.connect(user="app") as app:
-        app.sql("""CREATE DOMAIN mood AS text; CREATE TABLE parent (id int, secret text); CREATE TABLE other (id int);
-                   CREATE TABLE orders (mood mood) INHERITS (parent)""")
-        for sound, statement, named in [
-                ("", trigger("'exclude=secert'"), "'exclude=secert'"),
-                ("", trigger("'include='"), '"include="'),
-                ("", trigger("'tenant=id,secret'"), '"tenant=id,secret"'),
-                ("", trigger("'skip_unchanged=perhaps'"), '"skip_unchanged=perhaps"'),
-                ("", trigger("'event=my order'"), "'event=my order'"),
-                ("", trigger().replace("AFTER", "BEFORE"), "after each row"),
-                ("", trigger().replace("ROW", "STATEMENT"), "after each row"),
-                ("'exclude=secret'", "ALTER TABLE parent RENAME secret TO token", "'exclude=secret'"),
-                ("'order=token'", "ALTER TABLE parent DROP token", "'order=token'"),
-                ("'include=id,mood'", "DROP DOMAIN mood CASCADE", "'include=id,mood'"),
-                ("", 'ALTER TABLE orders RENAME TO "Order Details"', "'event=order'")]:
-            assert warnings(app, trigger(sound)) == []
-            assert db.row(DOCTOR).ok
-
-            (warning,) = warnings(app, statement)
-            finding = db.row(DOCTOR)
-            error = app.error('INSERT INTO "Order Details" VALUES (1)' if "Details" in statement else
-                              "INSERT INTO orders VALUES (1)")
-            assert 'trigger "hook"' in warning and not finding.ok
-            assert all(named in text for text in (warning, finding.detail + finding.hint, error.pgerror))
-            assert warnings(app, "ALTER TABLE other ALTER id TYPE int") == []
-
-        assert warnings(app, 'DROP TABLE "Order Details"') == []
+def test_the_doctor_and_the_write_name_a_mistake_that_the_ddl_let_through(db):
+    db.sql(f"""CREATE TABLE orders (id int, secret text); {trigger("'include=*', 'exclude=secret'")}""")
     assert db.row(DOCTOR).ok
+
+    db.sql("SET session_replication_role = replica; ALTER TABLE orders RENAME secret TO token")
+    finding, error = db.row(DOCTOR), db.error("INSERT INTO orders VALUES (1)")
+    assert not finding.ok and 'trigger "hook"' in finding.detail
+    assert "'exclude=secret'" in finding.hint and "'exclude=secret'" in error.diag.message_hint
+
+    db.sql("DROP TABLE orders")
+    assert db.row(DOCTOR).ok
+
+
+def test_a_prepared_transaction_cannot_leave_a_trigger_unfit(db):
+    db.sql(f"""CREATE TABLE orders (id int); {trigger("'include=id'")}""")
+    assert db.error("BEGIN; ALTER TABLE orders RENAME id TO number; PREPARE TRANSACTION 'p'").pgcode == "42703"
+    assert db.rows("TABLE pg_prepared_xacts") == []
+
+
+def test_a_trigger_in_a_dump_of_the_last_release_is_pinned_as_it_is_restored(cluster):
+    old, new = cluster.create_database(extension="vector VERSION '0.2.0'"), cluster.create_database(extension=None)
+    old.sql(f"""CREATE TABLE orders (id int, secret text) PARTITION BY LIST (id);
+                CREATE TABLE part PARTITION OF orders DEFAULT; {trigger("'exclude=secret'")}""")
+    cluster.run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", new.name,
+                input=cluster.run("pg_dump", "--schema-only", old.name).stdout)
+
+    new.sql("ALTER TABLE orders ADD password_hash text; INSERT INTO orders VALUES (1, 'hush', 'hush')")
+    assert new.rows(EVENTS) == [event("created", None, None, {"id": 1})]

@@ -23,7 +23,7 @@ ORDER BY p.oid, c.lineno
 """
 OUTBOX_TRIGGER = """
 CREATE TABLE orders (id int);
-CREATE TRIGGER orders AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION vector_trigger();
+CREATE TRIGGER orders AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=*');
 """
 
 

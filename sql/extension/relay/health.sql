@@ -13,10 +13,11 @@ BEGIN ATOMIC
     SELECT vector_internal.make_finding(
         'relay ' || name, up AND age < vector_internal.relay_patience(),
         format('it is fetching, and %s messages wait', coalesce(waiting, 0)),
-        CASE WHEN restored THEN 'it came with a restore or copy, and is held'
+        CASE WHEN restored AND last_error LIKE 'the outbox serves another%' THEN 'it is held: ' || last_error
+             WHEN restored THEN 'it came with a restore or copy, and is held'
              WHEN NOT up THEN 'it is down: ' || coalesce(last_error, 'its worker is not running')
              ELSE format('it is behind: %s messages wait, the oldest for %s', waiting, date_trunc('second', age)) END,
-        CASE WHEN restored THEN 'If this database is the one that should fetch, run SELECT vector_resume().'
+        CASE WHEN restored THEN 'If this database is the one that should fetch, stop the other and run SELECT vector_resume().'
              WHEN last_error IS NOT NULL
                  THEN 'Mend the cause, and it reconnects by itself. Messages wait in the outbox meanwhile.'
              WHEN NOT up THEN 'See the items above, then the server log.'

@@ -11,15 +11,22 @@ CALL vector_setup.register('work for relay', 'relays_to_pull');
 CREATE FUNCTION vector_internal.relay_connection(relay_id uuid) RETURNS text LANGUAGE sql
     RETURN (SELECT vector_internal.unseal(r.connection) FROM vector_internal.relays r WHERE r.id = relay_id);
 
+-- Its outbox serves another server.  No database has this made_in, so it is held as if it had come with a restore.
+CREATE FUNCTION vector_internal.hold_relay(relay_id uuid) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE vector_internal.relays r SET made_in = 0 WHERE r.id = relay_id;
+END;
+
 -- A relay is behind once a message has waited this long.
 CREATE FUNCTION vector_internal.relay_patience() RETURNS interval LANGUAGE sql IMMUTABLE RETURN interval '1 minute';
 
 -- Raises an event when a relay's trouble begins or changes, and when it is over.  A restart or
 -- failover of the application's server is no news, so a relay is down only after ten seconds.
-CREATE FUNCTION vector_internal.announce_relay(INOUT s vector_internal.relay_status, name text) LANGUAGE plpgsql AS $$
+CREATE FUNCTION vector_internal.announce_relay(INOUT s vector_internal.relay_status, name text, held boolean)
+    LANGUAGE plpgsql AS $$
 DECLARE
     trouble constant text := CASE
-        WHEN s.failing_since < clock_timestamp() - interval '10 seconds' THEN 'relay.down'
+        WHEN held OR s.failing_since < clock_timestamp() - interval '10 seconds' THEN 'relay.down'
         WHEN s.failing_since IS NOT NULL THEN s.announced
         WHEN s.oldest_waiting_at < clock_timestamp() - vector_internal.relay_patience() THEN 'relay.behind' END;
 BEGIN
@@ -53,6 +60,6 @@ BEGIN
     END IF;
 
     INSERT INTO vector_internal.relay_status
-    SELECT announced.* FROM vector_internal.relays r, vector_internal.announce_relay(s, r.name) announced
+    SELECT announced.* FROM vector_internal.relays r, vector_internal.announce_relay(s, r.name, r.made_in = 0) announced
     WHERE r.id = relay;
 END $$;

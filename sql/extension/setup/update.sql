@@ -24,18 +24,23 @@ DECLARE
     relations constant oid[] := ARRAY(
         SELECT c.oid FROM vector_setup.old_objects o JOIN pg_class c ON (c.tableoid, c.oid) = (o.classid, o.objid)
         WHERE c.relkind IN ('r', 'v') ORDER BY c.relname <> 'messages', c.relkind, c.oid);
+    -- Whoever writes to these goes on to our tables, and their triggers may have to be changed.
+    watched constant oid[] := ARRAY(
+        SELECT DISTINCT c.oid FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid JOIN pg_class c ON c.oid = g.tgrelid
+        WHERE p.prosrc = 'vector_webhooks_trigger' AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't');
     deadline timestamptz;
     relation regclass;
 BEGIN
     LOOP
         deadline := clock_timestamp() + patience;
         BEGIN
-            FOREACH relation IN ARRAY relations LOOP
+            FOREACH relation IN ARRAY watched || relations LOOP
                 PERFORM set_config('lock_timeout',
                                    greatest(1, extract(epoch FROM deadline - clock_timestamp()) * 1000)::int::text, true);
                 -- LOCK on a view would also lock the system catalogs that it reads.
-                EXECUTE CASE (SELECT relkind FROM pg_class WHERE oid = relation)
-                    WHEN 'r' THEN format('LOCK %s', relation)
+                EXECUTE CASE
+                    WHEN relation = ANY (watched) THEN format('LOCK ONLY %s IN SHARE ROW EXCLUSIVE MODE', relation)
+                    WHEN (SELECT relkind FROM pg_class WHERE oid = relation) = 'r' THEN format('LOCK %s', relation)
                     ELSE format('ALTER VIEW %s RESET (check_option)', relation) END;
             END LOOP;
             EXIT;
@@ -50,6 +55,9 @@ BEGIN
     END LOOP;
     PERFORM set_config('lock_timeout', old_timeout, true);
 END $$;
+
+-- Event triggers have no OR REPLACE, and must not fire while their functions are being replaced.
+DROP EVENT TRIGGER vector_check_triggers, vector_check_triggers_after_drop;
 
 -- Builds an index on a large table, unless CREATE INDEX CONCURRENTLY has done so beforehand.
 -- definition is what follows ON in pg_get_indexdef().

@@ -6,19 +6,21 @@
 
 #include <limits.h>
 
+#include "access/htup_details.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_trigger.h"
 #include "parser/scansup.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/varlena.h"
 
 #include "args/event_type.h"
 #include "args/input.h"
 #include "send/trigger/options.h"
+#include "store/catalog.h"
 #include "store/values.h"
-
-PG_FUNCTION_INFO_V1(vector_webhooks_check_trigger);
 
 typedef struct Argument
 {
@@ -26,6 +28,18 @@ typedef struct Argument
 	char *name;
 	char *value;
 } Argument;
+
+/* What the arguments say, before it is checked as a whole. */
+typedef struct Reading
+{
+	TriggerOptions options;
+	Argument event;
+	bool includes_all;
+	bool has_included;
+	bool has_excluded;
+	List *included;
+	List *excluded;
+} Reading;
 
 static char *
 trimmed(const char *start, size_t length)
@@ -41,7 +55,7 @@ refuse_argument(const char *argument)
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid argument \"%s\" of vector_trigger", argument),
 			errhint("Write the arguments like 'event=order', 'tenant=account_id', 'include=id,total', "
-					"'exclude=password', 'order=id', 'skip_unchanged=true'."));
+					"'order=id', 'skip_unchanged=true'."));
 }
 
 static Argument
@@ -79,6 +93,10 @@ find_columns(Oid table, const Argument *argument, int least, int most)
 
 	if (!SplitGUCList(argument->value, ',', &names) || list_length(names) < least || list_length(names) > most)
 		refuse_argument(argument->text);
+
+	/* No column has an empty name, so "" can stand for none. */
+	if (most > 1 && list_length(names) == 1 && *(char *) linitial(names) == '\0')
+		return NIL;
 	foreach(cell, names)
 		columns = lappend_int(columns, find_column(table, argument, lfirst(cell)));
 	return columns;
@@ -105,12 +123,24 @@ name_events(TriggerOptions *options, const char *event, const char *argument)
 }
 
 static void
-apply_argument(TriggerOptions *options, Oid table, const Argument *argument)
+apply_argument(Reading *reading, Oid table, const Argument *argument)
 {
-	if (pg_strcasecmp(argument->name, "include") == 0)
-		options->included = list_concat(options->included, find_columns(table, argument, 1, INT_MAX));
+	TriggerOptions *options = &reading->options;
+
+	if (pg_strcasecmp(argument->name, "event") == 0)
+		reading->event = *argument;
+	else if (pg_strcasecmp(argument->name, "include") == 0 && strcmp(argument->value, "*") == 0)
+		reading->includes_all = true;
+	else if (pg_strcasecmp(argument->name, "include") == 0)
+	{
+		reading->included = list_concat(reading->included, find_columns(table, argument, 1, INT_MAX));
+		reading->has_included = true;
+	}
 	else if (pg_strcasecmp(argument->name, "exclude") == 0)
-		options->excluded = list_concat(options->excluded, find_columns(table, argument, 0, INT_MAX));
+	{
+		reading->excluded = list_concat(reading->excluded, find_columns(table, argument, 0, INT_MAX));
+		reading->has_excluded = true;
+	}
 	else if (pg_strcasecmp(argument->name, "order") == 0)
 		options->order = list_concat(options->order, find_columns(table, argument, 1, INT_MAX));
 	else if (pg_strcasecmp(argument->name, "tenant") == 0)
@@ -132,48 +162,99 @@ root_of(Oid table)
 	return table;
 }
 
-TriggerOptions
-trigger_options_parse(Oid table, int16 type, bool inherited, char *const *arguments, int count)
+static List *
+sent_columns(Oid table, const Reading *reading)
+{
+	List *columns = NIL;
+	HeapTuple attribute;
+
+	for (AttrNumber column = 1;
+		 (attribute = SearchSysCache2(ATTNUM, ObjectIdGetDatum(table), Int16GetDatum(column))) != NULL; column++)
+	{
+		if (!((Form_pg_attribute) GETSTRUCT(attribute))->attisdropped && !list_member_int(reading->excluded, column) &&
+			(!reading->has_included || list_member_int(reading->included, column)))
+			columns = lappend_int(columns, column);
+		ReleaseSysCache(attribute);
+	}
+	return columns;
+}
+
+static Reading
+read_arguments(Oid table, const Trigger *trigger)
 {
 	/* The names of partitions mean nothing to receivers. */
-	TriggerOptions options = {get_rel_name(inherited ? root_of(table) : table)};
-	Argument event = {.value = (char *) options.table_name};
+	char *table_name = get_rel_name(trigger->tgisclone ? root_of(table) : table);
+	Reading reading = {.options.table_name = table_name, .event.value = table_name};
 
-	if (!TRIGGER_FOR_AFTER(type) || !TRIGGER_FOR_ROW(type))
+	for (int i = 0; i < trigger->tgnargs; i++)
+	{
+		Argument argument = split_argument(trigger->tgargs[i]);
+
+		apply_argument(&reading, table, &argument);
+	}
+	reading.options.columns = sent_columns(table, &reading);
+	return reading;
+}
+
+/* What is wrong with include= and exclude=, or NULL. */
+static const char *
+unclear_columns(const Reading *reading)
+{
+	if (!reading->has_included && !reading->includes_all)
+		return "vector_trigger needs the argument include=";
+	if (reading->has_included && (reading->includes_all || reading->has_excluded))
+		return "vector_trigger takes include= with columns, or else include=* and any exclude=";
+	return NULL;
+}
+
+static char *
+include_argument(Oid table, const List *columns)
+{
+	StringInfo list = makeStringInfo();
+	ListCell *cell;
+
+	foreach(cell, columns)
+		appendStringInfo(list, "%s%s", list->len > 0 ? "," : "",
+						 quote_identifier(get_attname(table, (AttrNumber) lfirst_int(cell), false)));
+	return psprintf("include=%s", columns != NIL ? list->data : "\"\"");
+}
+
+TriggerOptions
+trigger_options_parse(Oid table, const Trigger *trigger)
+{
+	Reading reading;
+
+	if (!TRIGGER_FOR_AFTER(trigger->tgtype) || !TRIGGER_FOR_ROW(trigger->tgtype))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("vector_trigger must be fired after each row"),
 				errhint("Create the trigger with AFTER INSERT OR UPDATE OR DELETE ... FOR EACH ROW."));
 
-	for (int i = 0; i < count; i++)
-	{
-		Argument argument = split_argument(arguments[i]);
+	reading = read_arguments(table, trigger);
+	name_events(&reading.options, reading.event.value, reading.event.text);
 
-		if (pg_strcasecmp(argument.name, "event") == 0)
-			event = argument;
-		else
-			apply_argument(&options, table, &argument);
-	}
-	name_events(&options, event.value, event.text);
-	return options;
+	/* Until the update has pinned them, triggers work as in 0.2.0. */
+	if (unclear_columns(&reading) != NULL && catalog_is_current())
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", unclear_columns(&reading)),
+				errhint("Write %s, less what receivers must not see, and no exclude=. Or write 'include=*' to send "
+						"columns that are added later too.",
+						quote_literal_cstr(include_argument(table, reading.options.columns))));
+	return reading.options;
 }
 
-/* Takes columns of pg_trigger.  In tgargs each argument ends with a zero byte. */
-Datum
-vector_webhooks_check_trigger(PG_FUNCTION_ARGS)
+List *
+trigger_options_pinned(Oid table, const Trigger *trigger)
 {
-	Oid table = PG_GETARG_OID(0);
-	Span packed = value_text(PG_GETARG_DATUM(2));
-	char *text = value_cstring(PG_GETARG_DATUM(2));
-	char **arguments = palloc(packed.length * sizeof(char *));
-	int count = 0;
+	Reading reading = read_arguments(table, trigger);
+	List *arguments = NIL;
 
-	for (size_t at = 0; at < packed.length; at += strlen(text + at) + 1)
-		arguments[count++] = text + at;
+	if (unclear_columns(&reading) == NULL)
+		return NIL;
+	for (int i = 0; i < trigger->tgnargs; i++)
+	{
+		const char *name = split_argument(trigger->tgargs[i]).name;
 
-	/* A partitioned table has no rows of its own: only its partitions' copies of the trigger fire. */
-	if (get_rel_name(table) != NULL)
-		trigger_options_parse(table, PG_GETARG_INT16(1),
-							  get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE && get_rel_relispartition(table),
-							  arguments, count);
-	PG_RETURN_VOID();
+		if (pg_strcasecmp(name, "include") != 0 && pg_strcasecmp(name, "exclude") != 0)
+			arguments = lappend(arguments, trigger->tgargs[i]);
+	}
+	return lappend(arguments, include_argument(table, reading.options.columns));
 }

@@ -7,6 +7,7 @@
 
 #include "access/attnum.h"
 #include "nodes/pg_list.h"
+#include "utils/reltrigger.h"
 
 typedef enum Change
 {
@@ -23,16 +24,18 @@ typedef struct TriggerOptions
 	Datum event_types[NUM_CHANGES];
 	const char *tenant_argument; /* as written, for errors */
 	AttrNumber tenant_column;	 /* InvalidAttrNumber for none */
-	List *included;				 /* NIL for all */
-	List *excluded;
+	List *columns;				 /* those that go out, in the table's order */
 	List *order;
 	bool skip_unchanged;
 } TriggerOptions;
 
+/* Raises an error that names the argument to mend.  Takes no lock on the table. */
+extern TriggerOptions trigger_options_parse(Oid table, const Trigger *trigger);
+
 /*
- * Raises an error that names the argument to mend.  Takes no lock on the table.
- * type is pg_trigger.tgtype, and inherited says that a partition has the trigger from its parent.
+ * In 0.2.0 include= could be left out, or go with exclude=.  For such a trigger, the arguments that send the same
+ * columns of the table as it is now.  For any other, NIL.
  */
-extern TriggerOptions trigger_options_parse(Oid table, int16 type, bool inherited, char *const *arguments, int count);
+extern List *trigger_options_pinned(Oid table, const Trigger *trigger);
 
 #endif

@@ -48,21 +48,18 @@ RowReader
 rows_prepare(Relation table, const TriggerOptions *options)
 {
 	RowReader reader = {.table = CreateTupleDescCopy(RelationGetDescr(table)),
+						.columns = options->columns,
 						.context = CreateStandaloneExprContext()};
 
 	reader.expressions = palloc0(reader.table->natts * sizeof(ExprState *));
 	for (int column = 1; column <= reader.table->natts; column++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), column - 1);
-		bool goes_out = !attribute->attisdropped && !list_member_int(options->excluded, column) &&
-						(options->included == NIL || list_member_int(options->included, column));
-
-		if (goes_out)
-			reader.columns = lappend_int(reader.columns, column);
 
 		/* A trigger is given null for a column that is generated but not stored. */
 		if (attribute->attgenerated && attribute->attgenerated != ATTRIBUTE_GENERATED_STORED &&
-			(goes_out || column == options->tenant_column || list_member_int(options->order, column)))
+			(list_member_int(options->columns, column) || column == options->tenant_column ||
+			 list_member_int(options->order, column)))
 			reader.expressions[column - 1] =
 				ExecInitExpr(expression_planner((Expr *) build_column_default(table, column)), NULL);
 	}
@@ -231,7 +228,7 @@ static void
 refuse_row(const char *reason)
 {
 	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("payload is too large: %s", reason),
-			errhint("Send fewer columns, with the argument include= or exclude= of vector_trigger, or raise "
+			errhint("Send fewer columns, with the argument include= of vector_trigger, or raise "
 					"vector.max_payload_size."));
 }
 

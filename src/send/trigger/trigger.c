@@ -38,8 +38,7 @@ cached_watch(FunctionCallInfo fcinfo)
 		const Trigger *trigger = ((TriggerData *) fcinfo->context)->tg_trigger;
 		Watch *watch = palloc(sizeof(Watch));
 
-		watch->options = trigger_options_parse(RelationGetRelid(table), trigger->tgtype, trigger->tgisclone,
-											   trigger->tgargs, trigger->tgnargs);
+		watch->options = trigger_options_parse(RelationGetRelid(table), trigger);
 		watch->reader = rows_prepare(table, &watch->options);
 		fcinfo->flinfo->fn_extra = watch;
 		MemoryContextSwitchTo(caller_context);

@@ -22,11 +22,16 @@
 #include "store/calls.h"
 #include "store/subtransaction.h"
 #include "worker/relay/batch.h"
+#include "worker/relay/lease.h"
+
+#define MESSAGE_COLUMNS                                                                                                \
+	"position, id, event_type, payload, tenant, idempotency_key, ordering_key, endpoint_ids, delay_us, traceparent"
 
 /* At most 1,000 messages, and no more once their payloads come to 4 MB. */
-#define PULL_QUERY                                                                                                     \
-	"SELECT position, id, event_type, payload, tenant, idempotency_key, ordering_key, endpoint_ids, delay_us, "        \
-	"traceparent FROM vector_outbox.pull($1, $2, 1000, 4194304)"
+#define PULL_QUERY "SELECT " MESSAGE_COLUMNS ", snapshot FROM vector_outbox.pull(true, $3, $4, $1, $2, 1000, 4194304)"
+#define OLD_PULL_QUERY "SELECT " MESSAGE_COLUMNS ", NULL FROM vector_outbox.pull($1, $2, 1000, 4194304)"
+
+#define COUNT_QUERY "SELECT waiting, coalesce(oldest_age_us, 0) FROM vector_outbox.backlog"
 
 /* One worker serves all relays, so a batch with costly filters is cut short.  The rest is fetched again. */
 #define STORE_MS 200
@@ -43,6 +48,7 @@ enum
 	PULLED_ENDPOINT_IDS,
 	PULLED_DELAY_US,
 	PULLED_TRACEPARENT,
+	PULLED_SNAPSHOT, /* in a last row, which is no message */
 	NUM_PULLED
 };
 
@@ -68,13 +74,40 @@ column_as_array(const PGresult *batch, int count, int column)
 	return array.data;
 }
 
-void
-batch_request(Link *link, const PGresult *stored, int count)
+int
+batch_size(const PGresult *batch)
 {
-	const char *parameters[] = {column_as_array(stored, count, PULLED_POSITION),
-								column_as_array(stored, count, PULLED_ID)};
+	int rows = PQntuples(batch);
 
-	link_query(link, PULL_QUERY, lengthof(parameters), parameters);
+	return rows > 0 && PQgetisnull(batch, rows - 1, PULLED_POSITION) ? rows - 1 : rows;
+}
+
+void
+batch_request(Link *link, const Progress *progress)
+{
+	const PGresult *last = progress->batch;
+	bool goes_on = progress->goes_on && batch_size(last) < PQntuples(last);
+	const char *parameters[] = {column_as_array(last, progress->num_stored, PULLED_POSITION),
+								column_as_array(last, progress->num_stored, PULLED_ID), lease_server(),
+								goes_on ? PQgetvalue(last, batch_size(last), PULLED_SNAPSHOT) : ""};
+
+	if (progress->is_old)
+		link_query(link, OLD_PULL_QUERY, 2, parameters);
+	else
+		link_query(link, PULL_QUERY, lengthof(parameters), parameters);
+}
+
+void
+batch_request_count(Link *link, const Progress *progress)
+{
+	const char *after = progress->goes_on && progress->num_stored > 0 ?
+							PQgetvalue(progress->batch, progress->num_stored - 1, PULLED_POSITION) :
+							"0";
+
+	if (progress->is_old)
+		link_query(link, COUNT_QUERY "()", 0, NULL);
+	else
+		link_query(link, COUNT_QUERY "(true, $1)", 1, &after);
 }
 
 static const char *
@@ -159,7 +192,7 @@ reject(const pg_uuid_t *relay_id, const PGresult *batch, int row, const char *re
 int
 batch_store(const pg_uuid_t *relay_id, const PGresult *batch)
 {
-	Rows all = {batch, 0, PQntuples(batch), clock_after_ms(clock_now(), STORE_MS)};
+	Rows all = {batch, 0, batch_size(batch), clock_after_ms(clock_now(), STORE_MS)};
 	Instant stop_at;
 	int row;
 
@@ -169,7 +202,7 @@ batch_store(const pg_uuid_t *relay_id, const PGresult *batch)
 		return all.end;
 
 	stop_at = clock_after_ms(clock_now(), STORE_MS);
-	for (row = 0; row < PQntuples(batch) && (row == 0 || clock_now() < stop_at); row++)
+	for (row = 0; row < batch_size(batch) && (row == 0 || clock_now() < stop_at); row++)
 	{
 		ErrorData *error = subtransaction_try(store_rows, &(Rows){batch, row, row + 1, NEVER});
 

@@ -9,8 +9,23 @@
 
 #include "worker/relay/link.h"
 
-/* Ask for the next batch, and have the outbox delete the first count messages of the one that was stored. */
-extern void batch_request(Link *link, const PGresult *stored, int count);
+/* How far a relay has got.  All zero at first. */
+typedef struct Progress
+{
+	PGresult *batch; /* the last that was fetched, or NULL */
+	int num_stored;	 /* how many of its messages were stored, which the outbox has yet to delete */
+	bool goes_on;	 /* from that batch; otherwise the outbox is read from its start */
+	bool is_old;	 /* the outbox is that of 0.2.0, which has no lease and is always read from its start */
+} Progress;
+
+/* Ask for the next batch, and have the outbox delete what was stored. */
+extern void batch_request(Link *link, const Progress *progress);
+
+/* Ask how many messages wait, and for how many microseconds the oldest has. */
+extern void batch_request_count(Link *link, const Progress *progress);
+
+/* How many messages it has. */
+extern int batch_size(const PGresult *batch);
 
 /*
  * Store each message, or reject it if it can never be accepted.  Needs an open

@@ -172,6 +172,14 @@ is_readable(int socket)
 	return poll(&wanted, 1, 0) > 0;
 }
 
+bool
+link_lacks_function(const Link *link)
+{
+	const char *state = PQresultErrorField(link->result, PG_DIAG_SQLSTATE);
+
+	return state != NULL && strcmp(state, unpack_sql_state(ERRCODE_UNDEFINED_FUNCTION)) == 0;
+}
+
 /* Done only once the other server is ready again, and so has committed. */
 static LinkProgress
 advance_query(Link *link)
@@ -186,10 +194,10 @@ advance_query(Link *link)
 		PGresult *result = PQgetResult(connection);
 
 		if (result == NULL)
-			return link->result != NULL ? LINK_DONE : LINK_FAILED;
+			return PQresultStatus(link->result) == PGRES_TUPLES_OK ? LINK_DONE : LINK_FAILED;
 		PQclear(link->result);
 		link->result = result;
-		if (PQresultStatus(result) != PGRES_TUPLES_OK)
+		if (PQresultStatus(result) != PGRES_TUPLES_OK && !link_lacks_function(link))
 			return LINK_FAILED;
 	}
 	return moved ? LINK_MOVING : LINK_WAITING;

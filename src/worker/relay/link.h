@@ -40,6 +40,9 @@ extern LinkProgress link_advance(Link *link);
 /* Why it failed, in UTF-8 as far as the other server is concerned.  Valid until the link is closed. */
 extern const char *link_error(const Link *link);
 
+/* Whether the query failed for want of a function.  After this failure alone the link can still be used. */
+extern bool link_lacks_function(const Link *link);
+
 extern void link_close(Link *link);
 
 #endif

@@ -2,9 +2,10 @@
  * relay.c
  *		The relay worker, which moves messages from applications' outboxes into this database.
  *
- * For each relay it fetches a batch, stores it, waits until that is durable,
- * and has the outbox delete the batch with the next fetch.  Whatever breaks in
- * between, the batch is still in the outbox, and storing it again does nothing.
+ * For each relay it claims the outbox's lease.  Then it fetches a batch, stores
+ * it, waits until that is durable, and has the outbox delete the batch with the
+ * next fetch.  Whatever breaks in between, the batch is still in the outbox, and
+ * storing it again does nothing.
  * Relays take turns, and none waits for another's server.
  */
 #include "postgres.h"
@@ -23,10 +24,12 @@
 #include "store/subtransaction.h"
 #include "worker/durable.h"
 #include "worker/relay/batch.h"
+#include "worker/relay/lease.h"
 #include "worker/session.h"
 
 /* LISTEN would not work through a pooler, and NOTIFY would make the application's commits take turns. */
 #define POLL_MS 40
+#define CLAIM_POLL_MS 200
 #define MIN_RETRY_MS 100
 #define MAX_RETRY_MS 2000
 
@@ -39,6 +42,13 @@
 /* Counting reads the whole outbox, so it is followed by a pause of this many times its length. */
 #define COUNT_PAUSE 20
 
+/*
+ * Now and then the outbox is read from its start, for rows that no sender wrote, as by a restore, and in case a
+ * pooler hid a failover.  That reads all dead rows, so the pause grows with its length.
+ */
+#define REREAD_MS 10000
+#define REREAD_PAUSE 1000
+
 PGDLLEXPORT void vector_webhooks_relay_main(Datum unused);
 
 typedef enum Phase
@@ -46,6 +56,7 @@ typedef enum Phase
 	PHASE_CLOSED,
 	PHASE_CONNECTING,
 	PHASE_IDLE,
+	PHASE_CLAIMING,
 	PHASE_COUNTING,
 	PHASE_PULLING
 } Phase;
@@ -59,8 +70,10 @@ typedef struct Relay
 	Instant next_at; /* when to leave a closed or idle phase, or to give up on a query */
 	Instant count_at;
 	int retry_ms;
-	PGresult *stored; /* the batch that the outbox has yet to delete, or NULL */
-	int num_stored;	  /* how many of its messages were stored */
+	Instant reread_at;
+	Claim claim;
+	bool may_pull; /* on this connection */
+	Progress progress;
 
 	/* For vector_relays. */
 	TimestampTz pulled_at; /* 0: not yet */
@@ -104,6 +117,8 @@ fail(Relay *relay, const char *error)
 	if (error != NULL)
 		strlcpy(relay->error, error, sizeof(relay->error));
 	link_close(&relay->link);
+	relay->claim = (Claim){0};
+	relay->may_pull = relay->progress.goes_on = relay->progress.is_old = false;
 	relay->count_at = relay->save_at = AT_ONCE;
 	relay->retry_ms = Min(Max(2 * relay->retry_ms, MIN_RETRY_MS), MAX_RETRY_MS);
 	begin_phase(relay, PHASE_CLOSED, clock_after_ms(clock_now(), relay->retry_ms));
@@ -125,7 +140,7 @@ store_batch(void *argument)
 {
 	Relay *relay = argument;
 
-	relay->num_stored = batch_store(&relay->id, relay->link.result);
+	relay->progress.num_stored = batch_store(&relay->id, relay->link.result);
 }
 
 static void
@@ -138,17 +153,43 @@ set_waiting(Relay *relay, int64 waiting, int64 oldest_age_us)
 }
 
 static void
-begin_pull(Relay *relay)
+save_status(Relay *relay)
 {
-	batch_request(&relay->link, relay->stored, relay->stored != NULL ? relay->num_stored : 0);
-	begin_phase(relay, PHASE_PULLING, clock_after_ms(clock_now(), SILENCE_MS));
+	CALL_SQL(save_relay_status, ARG_UUID(&relay->id),
+			 relay->pulled_at != 0 ? ARG(TimestampTzGetDatum(relay->pulled_at)) : ARG_NULL,
+			 relay->waiting >= 0 ? ARG(Int64GetDatum(relay->waiting)) : ARG_NULL,
+			 relay->waiting > 0 ? ARG(TimestampTzGetDatum(relay->oldest_at)) : ARG_NULL,
+			 ARG_TEXT(relay->error[0] != '\0' ? relay->error : NULL));
+	relay->save_at = clock_after_ms(clock_now(), UNCHANGED_STATUS_MS);
+}
+
+/* Until vector_resume(), or else the copy would take the outbox whenever the original is restarted. */
+static void
+hold_relay(void *argument)
+{
+	Relay *relay = argument;
+
+	CALL_SQL(hold_relay, ARG_UUID(&relay->id));
+	save_status(relay);
 }
 
 static void
-begin_count(Relay *relay)
+end_claim(Relay *relay)
 {
-	link_query(&relay->link, "SELECT waiting, coalesce(oldest_age_us, 0) FROM vector_outbox.backlog()", 0, NULL);
-	begin_phase(relay, PHASE_COUNTING, clock_after_ms(clock_now(), SILENCE_MS));
+	LeaseVerdict verdict = lease_read(&relay->link, &relay->claim);
+
+	if (verdict == LEASE_STANDBY || verdict == LEASE_TAKEN)
+	{
+		snprintf(relay->error, sizeof(relay->error), "the outbox serves another Vector server, at %s%s",
+				 lease_holder(&relay->link), verdict == LEASE_STANDBY ? "; this one takes over when that stops" : "");
+		relay->retry_ms = MAX_RETRY_MS;
+		if (verdict == LEASE_TAKEN)
+			try_in_transaction(relay, "holding a relay", hold_relay);
+		fail(relay, NULL);
+		return;
+	}
+	relay->may_pull = verdict == LEASE_OURS;
+	begin_phase(relay, PHASE_IDLE, relay->may_pull ? AT_ONCE : clock_after_ms(clock_now(), CLAIM_POLL_MS));
 }
 
 static void
@@ -166,15 +207,24 @@ end_count(Relay *relay)
 static void
 end_pull(Relay *relay)
 {
-	bool is_empty = PQntuples(relay->link.result) == 0;
+	Progress *progress = &relay->progress;
+	bool is_empty = batch_size(relay->link.result) == 0;
 
-	PQclear(relay->stored);
-	relay->stored = NULL;
+	if (!progress->goes_on)
+		relay->reread_at =
+			clock_after_ms(clock_now(), REREAD_MS) + REREAD_PAUSE * (clock_now() - relay->phase_began_at);
+	progress->num_stored = 0;
 	if (!is_empty && !(try_in_transaction(relay, "storing relayed messages", store_batch) && durable_await()))
 	{
+		progress->num_stored = 0;
 		fail(relay, NULL);
 		return;
 	}
+
+	PQclear(progress->batch);
+	progress->batch = relay->link.result;
+	progress->goes_on = clock_now() < relay->reread_at;
+	relay->link.result = NULL;
 
 	if (relay->error[0] != '\0' || relay->pulled_at == 0)
 		relay->save_at = AT_ONCE;
@@ -185,23 +235,56 @@ end_pull(Relay *relay)
 	{
 		set_waiting(relay, 0, 0);
 		relay->count_at = clock_after_ms(clock_now(), REFRESH_MS);
-		begin_phase(relay, PHASE_IDLE, clock_after_ms(clock_now(), POLL_MS));
 	}
+	begin_phase(relay, PHASE_IDLE, is_empty ? clock_after_ms(clock_now(), POLL_MS) : AT_ONCE);
+}
+
+static void
+begin_query(Relay *relay)
+{
+	Phase phase = clock_now() >= relay->count_at ? PHASE_COUNTING : PHASE_PULLING;
+
+	if (!relay->may_pull)
+		lease_request(&relay->link, &relay->claim);
+	else if (phase == PHASE_COUNTING)
+		batch_request_count(&relay->link, &relay->progress);
+	else
+		batch_request(&relay->link, &relay->progress);
+	begin_phase(relay, relay->may_pull ? phase : PHASE_CLAIMING, clock_after_ms(clock_now(), SILENCE_MS));
+}
+
+static void
+end_phase(Relay *relay)
+{
+	if (relay->phase == PHASE_PULLING)
+		end_pull(relay);
+	else if (relay->phase == PHASE_CLAIMING)
+		end_claim(relay);
 	else
 	{
-		relay->stored = relay->link.result;
-		relay->link.result = NULL;
+		if (relay->phase == PHASE_COUNTING)
+			end_count(relay);
 		begin_phase(relay, PHASE_IDLE, AT_ONCE);
 	}
 }
 
 static void
+end_failed_phase(Relay *relay)
+{
+	if (relay->phase == PHASE_CLAIMING && link_lacks_function(&relay->link))
+	{
+		relay->may_pull = relay->progress.is_old = true;
+		begin_phase(relay, PHASE_IDLE, AT_ONCE);
+	}
+	else
+		fail(relay, link_error(&relay->link));
+}
+
+static void
 begin_next_phase(Relay *relay)
 {
-	if (relay->phase == PHASE_IDLE && clock_now() >= relay->count_at)
-		begin_count(relay);
-	else if (relay->phase == PHASE_IDLE)
-		begin_pull(relay);
+	if (relay->phase == PHASE_IDLE)
+		begin_query(relay);
 	else if (try_in_transaction(relay, "connecting to an outbox", connect_link))
 		begin_phase(relay, PHASE_CONNECTING, NEVER);
 	else
@@ -227,31 +310,13 @@ advance(Relay *relay)
 				fail(relay, "the server of the outbox has stopped answering");
 			break;
 		case LINK_FAILED:
-			fail(relay, link_error(&relay->link));
+			end_failed_phase(relay);
 			break;
 		case LINK_DONE:
-			if (relay->phase == PHASE_PULLING)
-			{
-				end_pull(relay);
-				break;
-			}
-			if (relay->phase == PHASE_COUNTING)
-				end_count(relay);
-			begin_phase(relay, PHASE_IDLE, AT_ONCE);
+			end_phase(relay);
 			break;
 	}
 	return relay->next_at;
-}
-
-static void
-save_status(Relay *relay)
-{
-	CALL_SQL(save_relay_status, ARG_UUID(&relay->id),
-			 relay->pulled_at != 0 ? ARG(TimestampTzGetDatum(relay->pulled_at)) : ARG_NULL,
-			 relay->waiting >= 0 ? ARG(Int64GetDatum(relay->waiting)) : ARG_NULL,
-			 relay->waiting > 0 ? ARG(TimestampTzGetDatum(relay->oldest_at)) : ARG_NULL,
-			 ARG_TEXT(relay->error[0] != '\0' ? relay->error : NULL));
-	relay->save_at = clock_after_ms(clock_now(), UNCHANGED_STATUS_MS);
 }
 
 static void
@@ -284,7 +349,7 @@ refresh(void *unused)
 		if (found == NULL)
 		{
 			link_close(&relay->link);
-			PQclear(relay->stored);
+			PQclear(relay->progress.batch);
 			pfree(relay);
 			relays = foreach_delete_current(relays, cell);
 			continue;
