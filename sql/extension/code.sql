@@ -131,6 +131,9 @@
 
 \ir portal/code.sql
 
+\ir inbox/providers.sql
+\ir inbox/rejections.sql
+\ir inbox/forwarding.sql
 \ir inbox/sources.sql
 \ir inbox/receive.sql
 \ir inbox/handlers.sql

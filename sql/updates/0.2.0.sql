@@ -8,3 +8,4 @@
 \ir 0.2.0/poll.sql
 \ir 0.2.0/tokens.sql
 \ir 0.2.0/portal.sql
+\ir 0.2.0/sources.sql

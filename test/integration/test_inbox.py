@@ -73,7 +73,7 @@ def test_headers_are_taken_as_frameworks_give_them_and_credentials_are_not_kept(
     results = [receive(db, body, headers) for headers in shapes]
 
     assert [result.status for result in results] == ["accepted"] + ["duplicate"] * 5
-    assert {result[1:] for result in results} == {(results[0].id, "evt_1", "paid", None)}
+    assert {result[1:] for result in results} == {(results[0].id, "evt_1", "paid", None, 200)}
     assert db.row("SELECT status, headers, payload FROM vector_inbox") == (
         "stored", {"x-shop": "a", "content-length": "31"}, json.loads(body))
 

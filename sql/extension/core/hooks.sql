@@ -18,6 +18,8 @@
 --   erase            (tenant text, dry_run boolean) RETURNS jsonb: deletes all that the subsystem has of a tenant,
 --                    or with dry_run only counts it, and returns the counts by name.  The last registered runs
 --                    first, so a hook still finds the rows of what it is built on, such as endpoints and messages
+--   expunge          (id uuid, tenant text) RETURNS boolean: erases the content of what has this id, if it is the
+--                    subsystem's, and says whether it was
 --   sealed           not a function but 'table.column': a column that holds secrets; see secrets/rotation.sql
 
 CREATE FUNCTION vector_internal.run_hooks(topic text, argument anyelement) RETURNS void LANGUAGE plpgsql AS $$

@@ -1,13 +1,14 @@
 -- Running a source's handler on what it sent.  The handler's work and the row's status commit together.
 
--- JSON text that jsonb can hold, and print in reasonable space: see json_tame().
-CREATE FUNCTION vector_internal.tame_json(body bytea) RETURNS bytea
+-- JSON text that jsonb can hold, and print in reasonable space: see json_tame() and form_to_json().
+CREATE FUNCTION vector_internal.tame_json(body bytea, content_type text) RETURNS bytea
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_tame_json';
 
--- Null if the body is not JSON.
-CREATE FUNCTION vector_internal.received_payload(body bytea) RETURNS jsonb LANGUAGE plpgsql STABLE STRICT AS $$
+-- Null if the body is neither JSON nor a form.
+CREATE FUNCTION vector_internal.received_payload(body bytea, headers jsonb) RETURNS jsonb
+    LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
-    RETURN vector_internal.response_text(vector_internal.tame_json(body))::jsonb;
+    RETURN vector_internal.response_text(vector_internal.tame_json(body, concat(headers ->> 'content-type')))::jsonb;
 EXCEPTION WHEN data_exception OR program_limit_exceeded OR feature_not_supported THEN
     RETURN NULL;
 END $$;
@@ -35,13 +36,14 @@ END $$;
 
 CREATE FUNCTION vector_internal.handler_argument(request vector_internal.inbox) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    payload constant jsonb := vector_internal.received_payload(request.body);
+    payload constant jsonb := vector_internal.received_payload(request.body, request.headers);
+    is_form constant boolean := encode(substr(request.body, 1, 1000), 'escape') COLLATE "C" ~ '^[^"=]*=';
 BEGIN
     RETURN jsonb_build_object(
         'id', request.id, 'source', request.source, 'tenant', request.tenant, 'event_id', request.event_id,
         'event_type', request.event_type, 'received_at', vector_internal.id_time(request.id),
         'headers', request.headers, 'payload', payload,
-        'body', CASE WHEN payload IS NULL THEN vector_internal.response_text(request.body) END);
+        'body', CASE WHEN payload IS NULL OR is_form THEN vector_internal.response_text(request.body) END);
 END $$;
 
 -- Returns the request, locked.  Its id is null if it needs no handler now.
@@ -63,14 +65,18 @@ DECLARE
     max_retries constant int := 10;
     request constant vector_internal.inbox := vector_internal.take_received(task.subject);
     sender constant vector_internal.sources := vector_internal.source_of(request);
-    error text := CASE WHEN sender.handler IS NULL THEN 'the source was deleted, or has no handler'
+    error text := CASE WHEN sender.handler IS NULL AND sender.forward_to IS NULL
+                       THEN 'the source was deleted, or has no handler'
                        ELSE vector_internal.given_up(task) END;
     outcome text := 'failed';
 BEGIN
     IF request.id IS NULL THEN
         RETURN;
     ELSIF error IS NULL THEN
-        error := (vector_internal.run_callback(sender.handler, vector_internal.handler_argument(request))).error;
+        error := CASE WHEN sender.forward_to IS NOT NULL THEN vector_internal.forward_received(request, sender) END;
+        IF error IS NULL AND sender.handler IS NOT NULL THEN
+            error := (vector_internal.run_callback(sender.handler, vector_internal.handler_argument(request))).error;
+        END IF;
         outcome := CASE WHEN error IS NULL THEN 'succeeded'
                         WHEN request.retries_used < max_retries THEN 'pending' ELSE 'failed' END;
     END IF;
@@ -104,15 +110,17 @@ BEGIN
         PERFORM vector_internal.refuse(format('received webhook "%s" has been handled', id),
                                        'A handler takes effect once. To repeat its work, call it yourself.',
                                        'object_not_in_prerequisite_state');
-    ELSIF sender.handler IS NULL THEN
+    ELSIF request.status = 'expunged' THEN
+        PERFORM vector_internal.refuse(format('received webhook "%s" was expunged', id), 'Its body is gone.',
+                                       'object_not_in_prerequisite_state');
+    ELSIF sender.handler IS NULL AND sender.forward_to IS NULL THEN
         PERFORM vector_internal.refuse(format('source "%s" was deleted, or has no handler', request.source),
-                                       'Create it anew with vector_source_create, with a handler.',
+                                       'Give it one with vector_source_update, or create it anew.',
                                        'object_not_in_prerequisite_state');
     END IF;
 
     -- A task that the worker has just taken finds the row locked, and at worst adds a spare one.
-    DELETE FROM vector_internal.tasks WHERE ctid = ANY (ARRAY(
-        SELECT t.ctid FROM vector_internal.tasks t WHERE t.subject = request.id FOR UPDATE SKIP LOCKED));
+    PERFORM vector_internal.drop_tasks_about(request.id);
     UPDATE vector_internal.inbox i SET status = 'pending', retries_used = 0, finished_at = NULL WHERE i.id = request.id;
     PERFORM vector_internal.schedule_handler(request.id, sender);
     PERFORM vector_internal.audit('inbox.retry', request.tenant,

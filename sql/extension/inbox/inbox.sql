@@ -7,7 +7,8 @@ CREATE VIEW @extschema@.vector_inbox WITH (security_barrier) AS
            (SELECT CASE WHEN NOT current_setting('vector.enabled')::boolean THEN 'switched_off'
                         WHEN t.made_in <> vector_internal.this_database() THEN 'restored' END
             FROM vector_internal.tasks t WHERE t.subject = i.id LIMIT 1) AS held_reason,
-           i.last_error, i.finished_at, i.headers, vector_internal.received_payload(i.body) AS payload, i.body
+           i.last_error, i.finished_at, i.headers,
+           vector_internal.received_payload(i.body, i.headers) AS payload, i.body
     FROM vector_internal.inbox i
     WHERE vector_internal.may_see(i.tenant);
 COMMENT ON VIEW @extschema@.vector_inbox IS
@@ -22,6 +23,8 @@ BEGIN
         SELECT i.ctid FROM vector_internal.inbox i
         WHERE i.id > s.position AND i.id <= last_id AND i.status <> 'pending'
           AND (i.finished_at IS NULL OR i.finished_at < s.cutoff)
+          -- Erasure finds a forwarded message through this row.
+          AND NOT EXISTS (SELECT FROM vector_internal.messages m WHERE m.id = i.id OFFSET 0)
         FOR UPDATE SKIP LOCKED));
     s.position := last_id;
 END $$;
@@ -36,9 +39,31 @@ BEGIN
     PERFORM FROM vector_internal.inbox i
     WHERE i.tenant = erase_inbox.tenant AND i.status = 'pending' AND NOT dry_run FOR UPDATE;
     PERFORM vector_internal.erase_tasks_about('inbox', tenant, dry_run, 'tenant = $1 AND status = ''pending''');
+    PERFORM vector_internal.expunge_message(i.id) FROM vector_internal.inbox i
+    WHERE i.tenant = erase_inbox.tenant AND NOT dry_run
+      AND EXISTS (SELECT FROM vector_internal.messages m WHERE m.id = i.id AND m.tenant IS NULL OFFSET 0);
     RETURN jsonb_build_object('sources', sources, 'inbox', vector_internal.erase_rows('inbox', tenant, dry_run));
 END $$;
 CALL vector_setup.register('erase', 'erase_inbox');
+
+-- The row stays, so that a repeat is still known.  The update waits for a handler that is running.
+CREATE FUNCTION vector_internal.expunge_received(inbox_id uuid, tenant text) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    owner text;
+BEGIN
+    UPDATE vector_internal.inbox i
+    SET body = NULL, last_error = NULL, status = 'expunged', finished_at = coalesce(i.finished_at, clock_timestamp()),
+        headers = '{}'
+    WHERE i.id = inbox_id AND vector_internal.in_scope(i.tenant, expunge_received.tenant) RETURNING i.tenant INTO owner;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    PERFORM vector_internal.drop_tasks_about(inbox_id), vector_internal.expunge_message(inbox_id),
+            vector_internal.forget_errors('source.failed', 'inbox_id', inbox_id),
+            vector_internal.audit('inbox.expunge', owner, details => jsonb_build_object('inbox_id', inbox_id));
+    RETURN true;
+END $$;
+CALL vector_setup.register('expunge', 'expunge_received');
 
 CREATE FUNCTION vector_internal.examine_inbox() RETURNS SETOF vector_internal.finding
     LANGUAGE plpgsql SET enable_seqscan = off AS $$

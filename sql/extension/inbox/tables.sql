@@ -11,7 +11,10 @@ CREATE TABLE vector_internal.sources (
     tolerance interval NOT NULL,
     handler jsonb,                              -- a callback
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    made_in bigint NOT NULL DEFAULT vector_internal.this_database()
+    made_in bigint NOT NULL DEFAULT vector_internal.this_database(),
+    forward_to uuid,                            -- an endpoint
+    max_size int,                               -- NULL: see size_limit()
+    updated_at timestamptz                      -- of its settings or secret
 );
 CREATE INDEX sources_tenant ON vector_internal.sources (tenant) WHERE tenant IS NOT NULL;
 
@@ -24,8 +27,8 @@ CREATE TABLE vector_internal.inbox (
     event_id text,
     event_type text,
     headers jsonb NOT NULL,
-    body bytea NOT NULL,
-    status text NOT NULL,                       -- stored (there is no handler), pending, succeeded or failed
+    body bytea,                                 -- NULL once expunged
+    status text NOT NULL,                       -- stored (there is no handler), pending, succeeded, failed or expunged
     attempts int NOT NULL DEFAULT 0,
     retries_used int NOT NULL DEFAULT 0,        -- since it was last retried by hand
     last_error text,

@@ -54,31 +54,46 @@ BEGIN
     RETURN FOUND;
 END $$;
 
+-- Does nothing if there is no such message.  Whatever queues an old one again holds a share of the lock on it, so that
+-- delivery is cancelled too.
+CREATE FUNCTION vector_internal.expunge_message(message uuid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM vector_internal.messages m WHERE m.id = message FOR UPDATE;
+    UPDATE vector_internal.messages m SET payload = NULL, url = NULL, headers = NULL, secret = NULL
+    WHERE m.id = message;
+    PERFORM vector_internal.abandon_messages(ARRAY[message], 'expunged');
+    UPDATE vector_internal.history h SET response_body = NULL
+    WHERE h.message_id = message AND h.response_body IS NOT NULL;
+END $$;
+
 CREATE FUNCTION vector_internal.vector_expunge(message_id uuid, tenant text DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
+    hook text;
+    done boolean;
     message vector_internal.messages;
 BEGIN
     PERFORM vector_internal.require_read_committed('vector_expunge');
+    FOREACH hook IN ARRAY vector_internal.registered('expunge') LOOP
+        EXECUTE format('SELECT vector_internal.%I($1, $2)', hook) INTO done USING message_id, tenant;
+        IF done THEN
+            RETURN;
+        END IF;
+    END LOOP;
 
-    -- Whatever queues an old message again holds a share of this lock, so its delivery is cancelled below.
-    SELECT * INTO message FROM vector_internal.messages m WHERE m.id = message_id FOR UPDATE;
+    SELECT * INTO message FROM vector_internal.messages m WHERE m.id = message_id;
     IF NOT FOUND OR message.kind = vector_internal.kind('alert')
        OR NOT vector_internal.in_scope(message.tenant, tenant) THEN
-        PERFORM vector_internal.refuse_missing('message', message_id::text, 'vector_messages');
+        PERFORM vector_internal.refuse_missing('message', message_id::text,
+                                               'vector_messages, vector_inbox or vector_workflow_runs');
     ELSIF message.kind = vector_internal.kind('call') THEN
         PERFORM vector_internal.refuse(
             format('message "%s" is a workflow''s call, and its run holds the same data', message_id),
-            'Cancel the run and let retention delete it, or erase the tenant.', 'object_not_in_prerequisite_state');
+            'Expunge the run, whose id is in vector_workflow_steps.', 'object_not_in_prerequisite_state');
     END IF;
-
-    UPDATE vector_internal.messages m SET payload = NULL, url = NULL, headers = NULL, secret = NULL
-    WHERE m.id = message.id;
-    PERFORM vector_internal.abandon_messages(ARRAY[message.id], 'expunged');
-    UPDATE vector_internal.history h SET response_body = NULL
-    WHERE h.message_id = message.id AND h.response_body IS NOT NULL;
-    PERFORM vector_internal.audit('message.expunge', message.tenant,
+    PERFORM vector_internal.expunge_message(message.id),
+            vector_internal.audit('message.expunge', message.tenant,
                                   details => jsonb_build_object('message_id', message_id));
 END $$;
 CALL vector_setup.expose('vector_expunge', 'admin',
-    'erase a message''s payload and its answers, and cancel what is pending; the rows of the log stay');
+    'erase the content of a message, a received webhook or a run, and cancel what is pending; the rows stay');

@@ -25,6 +25,13 @@ BEGIN
     RETURN task_id;
 END $$;
 
+-- Passes over one that is running.
+CREATE FUNCTION vector_internal.drop_tasks_about(subject_id uuid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM vector_internal.tasks WHERE ctid = ANY (ARRAY(
+        SELECT t.ctid FROM vector_internal.tasks t WHERE t.subject = subject_id FOR UPDATE SKIP LOCKED));
+END $$;
+
 -- Statistics on a queue are always out of date, so these functions leave the planner only the index.
 CREATE FUNCTION vector_internal.next_task_at(worker text) RETURNS timestamptz
     LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$

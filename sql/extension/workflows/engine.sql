@@ -12,12 +12,6 @@ BEGIN
             FROM vector_internal.runs r WHERE r.id = run_id);
 END $$;
 
-CREATE FUNCTION vector_internal.unschedule_run(run_id uuid) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    DELETE FROM vector_internal.tasks t
-    WHERE t.id = ANY (ARRAY(SELECT s.id FROM vector_internal.tasks s WHERE s.subject = run_id FOR UPDATE SKIP LOCKED));
-END $$;
-
 -- A step runs unless its condition gives false, null or nothing.
 CREATE FUNCTION vector_internal.check_condition(INOUT c vector_internal.checkpoints, condition text, context jsonb)
     LANGUAGE plpgsql AS $$
@@ -150,7 +144,7 @@ BEGIN
     END IF;
 
     -- Whatever its other tasks were added for has committed, and is seen below.
-    PERFORM vector_internal.unschedule_run(run.id);
+    PERFORM vector_internal.drop_tasks_about(run.id);
 
     SELECT * INTO workflow FROM vector_internal.workflows w WHERE w.name = run.workflow AND w.version = run.version;
     IF NOT FOUND THEN

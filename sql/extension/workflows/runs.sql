@@ -52,7 +52,7 @@ BEGIN
 
     sent.taken_at := CASE WHEN woken > 0 THEN sent.created_at ELSE 'infinity' END;
     INSERT INTO vector_internal.workflow_events SELECT sent.*;
-    PERFORM vector_internal.add_task('functions', 'workflow_event_sent', sent.id);
+    PERFORM vector_internal.add_task('functions', 'workflow_event_sent', sent.id, tenant => tenant);
     RETURN woken;
 END $$;
 CALL vector_setup.expose('vector_workflow_event', 'sender',
@@ -143,7 +143,7 @@ BEGIN
     WHERE c.run_id = run AND c.status NOT IN ('completed', 'skipped')
     RETURNING ARRAY[c.message_id, c.fallback_message_id] INTO calls;
     DELETE FROM vector_internal.waits w WHERE w.run_id = run;
-    PERFORM vector_internal.unschedule_run(run);
+    PERFORM vector_internal.drop_tasks_about(run);
 
     -- Waits for a recovery that is sending one of them again.
     PERFORM FROM vector_internal.messages m WHERE m.id = ANY (calls) FOR UPDATE;
