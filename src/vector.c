@@ -8,7 +8,7 @@
 #include "miscadmin.h"
 
 #include "settings.h"
-#include "shmem/shmem.h"
+#include "shmem/setup.h"
 #include "worker/launcher/launcher.h"
 
 PG_MODULE_MAGIC;

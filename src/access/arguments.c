@@ -17,7 +17,7 @@
 #include "access/arguments.h"
 #include "args/input.h"
 #include "base/compat.h"
-#include "store/catalog.h"
+#include "store/store.h"
 
 typedef struct Argument
 {
@@ -42,7 +42,7 @@ PG_FUNCTION_INFO_V1(vector_webhooks_any_text);
 Datum
 vector_webhooks_any_text(PG_FUNCTION_ARGS)
 {
-	return CStringGetTextDatum(psprintf("all %0*llx", MAX_TENANT_BYTES, (unsigned long long) catalog_this_database()));
+	return CStringGetTextDatum(psprintf("all %0*llx", MAX_TENANT_BYTES, (unsigned long long) store_this_database()));
 }
 
 /* The only texts and ids whose default is a function of no arguments are those that narrow a call. */

@@ -20,7 +20,6 @@
 
 #include "access/arguments.h"
 #include "access/gate.h"
-#include "access/manager.h"
 #include "args/level.h"
 #include "base/compat.h"
 #include "callback/callback.h"
@@ -81,6 +80,15 @@ rethrow_without_our_context(bool hide_statement)
 	ReThrowError(error);
 }
 
+/* Raise an error unless the current user may name this tenant in this call.  True if it may only as a manager. */
+static bool
+admit(const char *function, bool is_definer, NullableDatum tenant)
+{
+	return !superuser() && DatumGetBool(CALL_SQL(admit, ARG(ObjectIdGetDatum(GetUserId())), ARG_TEXT(function),
+												 ARG(BoolGetDatum(is_definer)), tenant)
+											.value);
+}
+
 Datum
 vector_webhooks_enter(PG_FUNCTION_ARGS)
 {
@@ -106,7 +114,7 @@ vector_webhooks_enter(PG_FUNCTION_ARGS)
 		level_require(target->name);
 		tenant = arguments_translate(target->arguments, inner->args);
 		if (tenant != NULL)
-			this.as_manager = manager_admit(target->name, target->is_definer, *tenant);
+			this.as_manager = admit(target->name, target->is_definer, *tenant);
 		admitted = true;
 		result = FunctionCallInvoke(inner);
 	}

@@ -4,11 +4,8 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-
 #include "access/gate.h"
 #include "access/manager.h"
-#include "store/calls.h"
 #include "store/contract.h"
 #include "store/values.h"
 
@@ -21,14 +18,6 @@ bool
 manager_reaches(char kind)
 {
 	return kind == KIND_WEBHOOK || kind == KIND_TEST;
-}
-
-bool
-manager_admit(const char *function, bool is_definer, NullableDatum tenant)
-{
-	return !superuser() && DatumGetBool(CALL_SQL(admit, ARG(ObjectIdGetDatum(GetUserId())), ARG_TEXT(function),
-												 ARG(BoolGetDatum(is_definer)), tenant)
-											.value);
 }
 
 Datum

@@ -7,14 +7,12 @@
 
 #include "datatype/timestamp.h"
 
+#include "args/errors.h"
 #include "base/text.h"
 
 /* Together they must fit in an index entry. */
 #define MAX_TENANT_BYTES 256
 #define MAX_KEY_BYTES 512
-
-/* For ereport: names the argument at fault, as refuse() does in SQL. */
-#define errargument(name) err_generic_string(PG_DIAG_COLUMN_NAME, name)
 
 extern void input_require(const char *argument, bool is_null);
 extern Span input_trim(Span value);

@@ -15,7 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "args/input.h"
+#include "args/errors.h"
 #include "args/json_size.h"
 #include "base/compat.h"
 #include "settings.h"

@@ -5,7 +5,7 @@
 #ifndef VECTOR_FAN_OUT_H
 #define VECTOR_FAN_OUT_H
 
-#include "send/send.h"
+#include "send/outgoing.h"
 #include "store/store.h"
 
 extern void fan_out_message(Store *store, const Outgoing *outgoing, const pg_uuid_t *message_id);

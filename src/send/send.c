@@ -173,7 +173,7 @@ vector_webhooks_store_message(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("sending");
 	row = store_new_row(store, TABLE_MESSAGES);
 	ExecStoreHeapTupleDatum(PointerGetDatum(PG_GETARG_HEAPTUPLEHEADER(0)), row);
-	row_set(row, MESSAGE_MADE_IN, Int64GetDatum(catalog_this_database()));
+	row_set(row, MESSAGE_MADE_IN, Int64GetDatum(store_this_database()));
 	*id = row_is_null(row, MESSAGE_ID) ? id_generate() : *row_uuid(row, MESSAGE_ID);
 	store_message(store, row, id, settings.traceparent);
 	store_close(store);

@@ -5,27 +5,7 @@
 #ifndef VECTOR_SEND_H
 #define VECTOR_SEND_H
 
-#include "utils/array.h"
-#include "utils/jsonb.h"
-#include "utils/uuid.h"
-
-/* All checked already, with the functions of input.h. */
-typedef struct Outgoing
-{
-	Datum event_type;
-	Datum payload;
-	NullableDatum tenant;
-	NullableDatum idempotency_key;
-	NullableDatum ordering_key;
-	ArrayType *endpoint_ids; /* NULL: all of the tenant's */
-	int64 delay_us;
-	struct Accounts *accounts; /* that its filters are charged to; NULL: the transaction's */
-	Jsonb *labels;			   /* from labels_clean(), or NULL */
-
-	/* For a message that was made elsewhere.  Its id is of version 7, and sending it again does nothing. */
-	const pg_uuid_t *id;
-	const char *traceparent; /* unchecked, or NULL; without an id, vector.traceparent is used instead */
-} Outgoing;
+#include "send/outgoing.h"
 
 /* The arguments are vector_send's, in its order, up to its labels. */
 extern Outgoing send_check_arguments(const NullableDatum args[7], Oid payload_type);

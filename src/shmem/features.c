@@ -4,6 +4,9 @@
  *
  * A feature gets its entry at its first request.  A trip happens here first,
  * outside any transaction; worker/delivery/trips.c then stores it.
+ *
+ * LOCK_FEATURES guards the table and every entry.  It is released before a worker
+ * is woken, which takes LOCK_REGISTRY.
  */
 #include "postgres.h"
 

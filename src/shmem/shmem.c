@@ -1,64 +1,27 @@
 /*
  * shmem.c
- *		Setting up the extension's shared memory.
+ *		The locks of the extension's shared memory.
+ *
+ * Each part has one lock.  No code holds two at once, so they have no order.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "storage/ipc.h"
-#include "storage/shmem.h"
-
-#include "shmem/allowances.h"
-#include "shmem/features.h"
-#include "shmem/registry.h"
-#include "shmem/rejections.h"
 #include "shmem/shmem.h"
-#include "shmem/tenant_rates.h"
-#include "shmem/tracker.h"
 
 #define TRANCHE_NAME "vector_webhooks"
 
-static shmem_request_hook_type next_request_hook;
-static shmem_startup_hook_type next_startup_hook;
 static LWLockPadded *locks;
 
-static void
-request_memory(void)
+void
+shmem_request_locks(void)
 {
-	if (next_request_hook)
-		next_request_hook();
-	RequestAddinShmemSpace(registry_shmem_size());
-	RequestAddinShmemSpace(tracker_shmem_size());
-	RequestAddinShmemSpace(tenant_rates_shmem_size());
-	RequestAddinShmemSpace(features_shmem_size());
-	RequestAddinShmemSpace(allowances_shmem_size());
-	RequestAddinShmemSpace(rejections_shmem_size());
 	RequestNamedLWLockTranche(TRANCHE_NAME, NUM_SHARED_LOCKS);
 }
 
-static void
-attach_memory(void)
-{
-	if (next_startup_hook)
-		next_startup_hook();
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	locks = GetNamedLWLockTranche(TRANCHE_NAME);
-	registry_shmem_init();
-	tracker_shmem_init();
-	tenant_rates_shmem_init();
-	features_shmem_init();
-	allowances_shmem_init();
-	rejections_shmem_init();
-	LWLockRelease(AddinShmemInitLock);
-}
-
 void
-shmem_install_hooks(void)
+shmem_attach_locks(void)
 {
-	next_request_hook = shmem_request_hook;
-	shmem_request_hook = request_memory;
-	next_startup_hook = shmem_startup_hook;
-	shmem_startup_hook = attach_memory;
+	locks = GetNamedLWLockTranche(TRANCHE_NAME);
 }
 
 LWLock *

@@ -1,6 +1,6 @@
 /*
  * shmem.h
- *		Setting up the extension's shared memory.
+ *		The locks of the extension's shared memory.
  */
 #ifndef VECTOR_SHMEM_H
 #define VECTOR_SHMEM_H
@@ -19,7 +19,8 @@ typedef enum SharedLock
 	NUM_SHARED_LOCKS
 } SharedLock;
 
-extern void shmem_install_hooks(void);
+extern void shmem_request_locks(void);
+extern void shmem_attach_locks(void);
 extern LWLock *shmem_lock(SharedLock lock);
 extern bool shmem_is_ready(void);
 

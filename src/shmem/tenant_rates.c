@@ -1,6 +1,8 @@
 /*
  * tenant_rates.c
  *		Tenants' rate limiters, which all workers share.
+ *
+ * LOCK_TENANT_RATES guards the table and every limiter.  No other lock is taken under it.
  */
 #include "postgres.h"
 

@@ -1,6 +1,9 @@
 /*
  * tracker.c
  *		Each endpoint's breaker, rate limiter and live counters, in shared memory.
+ *
+ * LOCK_TRACKER guards both tables and every entry.  No other lock is taken under it, and the
+ * same goes for a caller between tracker_lock_throttle() and tracker_unlock_throttle().
  */
 #include "postgres.h"
 

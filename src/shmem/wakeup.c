@@ -4,6 +4,9 @@
  *
  * The commit callback runs after the changes became visible, so a woken worker
  * finds them.  COMMIT PREPARED runs no callback; the workers' sweep covers it.
+ *
+ * The notes are this process's own, and need no lock.  At commit they go to the
+ * tracker and the registry, under LOCK_TRACKER and LOCK_REGISTRY, one at a time.
  */
 #include "postgres.h"
 

@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
-#include "store/catalog.h"
 #include "store/ids.h"
+#include "store/store.h"
 #include "store/values.h"
 
 PG_FUNCTION_INFO_V1(vector_webhooks_library_version);
@@ -30,7 +30,7 @@ vector_webhooks_library_version(PG_FUNCTION_ARGS)
 Datum
 vector_webhooks_this_database(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(catalog_this_database());
+	PG_RETURN_INT64(store_this_database());
 }
 
 Datum

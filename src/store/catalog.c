@@ -29,7 +29,6 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
-#include "store/calls.h"
 #include "store/catalog.h"
 
 #define MAX_INDEX_KEYS 4
@@ -319,10 +318,8 @@ catalog_index_key(IndexId id, int n)
 	return indexes[id].keys[n];
 }
 
-int64
-catalog_this_database(void)
+int64 *
+catalog_cached_identity(void)
 {
-	if (cache.this_database == 0)
-		cache.this_database = DatumGetInt64(CALL_SQL0(token).value) ^ MyDatabaseId;
-	return cache.this_database;
+	return &cache.this_database;
 }

@@ -50,7 +50,7 @@ extern ColumnId catalog_index_key(IndexId id, int n);
 /* Raise the error for an object that breaks the contract. */
 extern void catalog_report_mismatch(const char *name) __attribute__((noreturn));
 
-/* What this database writes in the columns made_in. */
-extern int64 catalog_this_database(void);
+/* Where store_this_database() keeps its answer.  It is zeroed along with the other lookups. */
+extern int64 *catalog_cached_identity(void);
 
 #endif

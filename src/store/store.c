@@ -18,6 +18,7 @@
 #include "access/transam.h"
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
@@ -26,6 +27,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
+#include "store/calls.h"
 #include "store/catalog.h"
 #include "store/rules.h"
 #include "store/store.h"
@@ -453,4 +455,14 @@ store_row_commit_lsn(Row *row)
 		last_xid = xid;
 	}
 	return last_lsn;
+}
+
+int64
+store_this_database(void)
+{
+	int64 *identity = catalog_cached_identity();
+
+	if (*identity == 0)
+		*identity = DatumGetInt64(CALL_SQL0(token).value) ^ MyDatabaseId;
+	return *identity;
 }

@@ -33,6 +33,9 @@ typedef struct Bound
 #define STORE_SCAN(store, index, ...)                                                                                  \
 	store_scan(store, index, (Bound[]){__VA_ARGS__}, lengthof(((Bound[]){__VA_ARGS__})))
 
+/* What this database writes in the columns made_in. */
+extern int64 store_this_database(void);
+
 /* Lock every table without waiting.  False if DDL holds one. */
 extern bool store_try_lock(void);
 
@@ -131,7 +134,7 @@ row_text(const Row *row, ColumnId column)
 static inline bool
 row_is_foreign(const Row *row, ColumnId made_in_column)
 {
-	return DatumGetInt64(row_datum(row, made_in_column)) != catalog_this_database();
+	return DatumGetInt64(row_datum(row, made_in_column)) != store_this_database();
 }
 
 static inline bool

@@ -21,7 +21,7 @@
 #include "base/clock.h"
 #include "base/compat.h"
 #include "store/catalog.h"
-#include "worker/durable.h"
+#include "store/durability.h"
 #include "worker/launcher/launcher.h"
 #include "worker/session.h"
 

@@ -1,6 +1,8 @@
 /*
  * databases.c
  *		Which databases have the extension.
+ *
+ * LOCK_REGISTRY guards the list.  No other lock is taken under it.
  */
 #include "postgres.h"
 

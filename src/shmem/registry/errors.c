@@ -1,6 +1,8 @@
 /*
  * errors.c
  *		A worker's last error, which outlives it for its successor and the doctor.
+ *
+ * LOCK_REGISTRY guards the errors.  No other lock is taken under it.
  */
 #include "postgres.h"
 

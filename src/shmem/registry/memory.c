@@ -2,8 +2,9 @@
  * memory.c
  *		The registry's shared memory.
  *
- * One lock covers it all.  On the frequent paths latches are set after releasing
- * it, so that the woken process does not run straight into it.
+ * LOCK_REGISTRY guards it all: the launcher's slot, the databases and the workers'
+ * slots.  No other lock is taken under it.  On the frequent paths latches are set
+ * after releasing it, so that the woken process does not run straight into it.
  */
 #include "postgres.h"
 

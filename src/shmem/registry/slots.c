@@ -1,6 +1,8 @@
 /*
  * slots.c
  *		Which workers run, and with what job.
+ *
+ * LOCK_REGISTRY guards the slots.  No other lock is taken under it.
  */
 #include "postgres.h"
 

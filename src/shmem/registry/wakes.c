@@ -1,6 +1,8 @@
 /*
  * wakes.c
  *		Telling a worker that it has work.
+ *
+ * LOCK_REGISTRY guards each slot's wakes.  No other lock is taken under it.
  */
 #include "postgres.h"
 

@@ -5,7 +5,7 @@
 #ifndef VECTOR_ANSWER_H
 #define VECTOR_ANSWER_H
 
-#include "worker/http/transfer.h"
+#include "worker/http/handle.h"
 
 extern void answer_configure(Transfer *transfer);
 

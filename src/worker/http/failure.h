@@ -5,7 +5,7 @@
 #ifndef VECTOR_FAILURE_H
 #define VECTOR_FAILURE_H
 
-#include "worker/http/transfer.h"
+#include "worker/http/handle.h"
 
 #define PROXY_WANTS_LOGIN 407
 #define CAUSE_CERTIFICATE_REJECTED "TLS certificate rejected"

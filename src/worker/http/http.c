@@ -18,6 +18,7 @@
 #include "settings.h"
 #include "worker/http/descriptors.h"
 #include "worker/http/failure.h"
+#include "worker/http/http.h"
 #include "worker/http/pool.h"
 
 #define CONNECTING_SLICE_US 3000

@@ -5,7 +5,7 @@
 #ifndef VECTOR_ROUTE_H
 #define VECTOR_ROUTE_H
 
-#include "worker/http/transfer.h"
+#include "worker/http/handle.h"
 
 extern void route_configure(Transfer *transfer);
 

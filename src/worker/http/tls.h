@@ -5,7 +5,7 @@
 #ifndef VECTOR_TLS_H
 #define VECTOR_TLS_H
 
-#include "worker/http/transfer.h"
+#include "worker/http/handle.h"
 
 extern void tls_configure(Transfer *transfer);
 

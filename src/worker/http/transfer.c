@@ -18,6 +18,7 @@
 #include "worker/http/poller.h"
 #include "worker/http/route.h"
 #include "worker/http/tls.h"
+#include "worker/http/transfer.h"
 #include "worker/http/trust.h"
 
 #define MAX_NAME_AGE_S 60L
