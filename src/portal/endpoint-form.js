@@ -4,6 +4,7 @@ import { href } from "./address.js";
 import { get, send } from "./api.js";
 import { h } from "./dom.js";
 import { ask, textField } from "./forms.js";
+import { labelsField } from "./labels.js";
 import { NEVER, changed, region } from "./region.js";
 import { badge, toast } from "./widgets.js";
 
@@ -50,6 +51,7 @@ function fields(endpoint) {
     textField("url", "URL", { value: endpoint?.url, type: "url", placeholder: "https://example.com/webhooks" }),
     textField("description", "Description", { value: endpoint?.description, placeholder: "Optional" }),
     eventTypesField(endpoint?.event_types ?? []),
+    labelsField(endpoint?.labels),
   ];
 }
 

@@ -11,6 +11,7 @@ import { relative, shownUrl, time } from "./format.js";
 import { ask, timeField } from "./forms.js";
 import { latestMessages } from "./messages.js";
 import { recover, replay } from "./recovery.js";
+import { labelChips } from "./labels.js";
 import { QUICK, SLOW, actionButton, changed, region } from "./region.js";
 import { secretOptions } from "./secret.js";
 import { sendTest } from "./test-event.js";
@@ -82,6 +83,7 @@ function details(endpoint) {
   return facts([
     ["URL", endpoint.url],
     ["Events", endpoint.event_types?.map((type) => h("code", "chip", type)) ?? "All events"],
+    ["Labels", labelChips(endpoint.labels)],
     ["Waiting", waiting(endpoint)],
     ["Last attempt", relative(endpoint.last_attempt_at)],
     ["Rate limit", endpoint.rate_limit && `${endpoint.rate_limit} a second`],

@@ -4,6 +4,7 @@ import { href, withQuery } from "./address.js";
 import { get, request, send, session } from "./api.js";
 import { h } from "./dom.js";
 import { DOT, duration, indented, relative, shownUrl, time } from "./format.js";
+import { labelChips } from "./labels.js";
 import { NEVER, QUICK, SLOW, actionButton, region } from "./region.js";
 import { backLink, badge, card, code, copyButton, empty, facts, heading, link } from "./widgets.js";
 
@@ -60,9 +61,10 @@ function payloadCard(id) {
 }
 
 /** @param {Message} message @param {HTMLElement} payload */
-function show({ id, event_type, created_at, idempotency_key, ordering_key, deliveries }, payload) {
+function show({ id, event_type, created_at, idempotency_key, ordering_key, labels, deliveries }, payload) {
   const about = facts([
     ["ID", h("code", "", id)], ["Idempotency key", idempotency_key], ["Ordering key", ordering_key],
+    ["Labels", labelChips(labels)],
   ]);
   const nobody = h("div", "card", empty("inbox", "Sent to no endpoint",
     "None of your endpoints asked for this event at the time. Replay, on an endpoint's page, can send it."));

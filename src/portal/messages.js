@@ -5,18 +5,20 @@ import { get } from "./api.js";
 import { h } from "./dom.js";
 import { NOTHING, capitalised, time, withoutScheme } from "./format.js";
 import { choiceField, filters, textField, timeField } from "./forms.js";
+import { labelChips, labelsFilter } from "./labels.js";
 import { QUICK, SLOW, region } from "./region.js";
 import { badge, empty, heading, link, paged, table } from "./widgets.js";
 
 /** @typedef {import("./types.js").LogEntry} LogEntry */
 /** @typedef {import("./types.js").Page<LogEntry>} Page */
 
-const FILTERS = ["search", "status", "event_type", "endpoint_id", "since", "until"];
+const FILTERS = ["search", "status", "event_type", "endpoint_id", "labels", "since", "until"];
 const STATUSES = ["succeeded", "failed", "pending", "cancelled", "unmatched"];
 
 /** @type {import("./widgets.js").Column<LogEntry>[]} */
 const COLUMNS = [
-  ["Event", (m) => [link(href(`/messages/${m.message_id}`), m.event_type), h("code", "preview", m.preview)], "main"],
+  ["Event", (m) => [link(href(`/messages/${m.message_id}`), m.event_type), " ",
+    ...labelChips(m.labels)?.slice(0, 3) ?? [], h("code", "preview", m.preview)], "main"],
   ["Status", (m) => badge(m.status)],
   ["Delivered", (m) => (m.deliveries ? `${m.succeeded} of ${m.deliveries}` : NOTHING), "figure"],
   ["Sent", (m) => time(m.created_at), "figure"],
@@ -66,6 +68,7 @@ export function messagesScreen() {
     choiceField("status", "Status", [["", "All"], ...STATUSES.map((s) => [s, capitalised(s)])], given("status")),
     textField("event_type", "Event type", { ...given("event_type"), placeholder: "invoice.*" }),
     endpointFilter(query.endpoint_id),
+    labelsFilter(query.labels),
     timeField("since", "Since", given("since")),
     timeField("until", "Until", given("until")),
   ]);

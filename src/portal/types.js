@@ -16,12 +16,12 @@
  *   oauth2_audience: ?string, oauth2_send_as: ?string, tls_expires_at: ?string, tls_ca: boolean,
  *   timeout: ?string, rate_limit: ?number, concurrency: ?number, status: string, circuit: string,
  *   failure_streak: number, unavailable_since: ?string, attempts: number, failed_attempts: number,
- *   last_attempt_at: ?string, last_error: ?string, pending: number
+ *   last_attempt_at: ?string, last_error: ?string, pending: number, labels: import("./labels.js").Labels
  * }} Endpoint
  *
  * @typedef {{
  *   message_id: string, created_at: string, event_type: string, status: string, deliveries: number,
- *   succeeded: number, preview: ?string
+ *   succeeded: number, preview: ?string, labels: import("./labels.js").Labels
  * }} LogEntry
  *
  * @typedef {{
@@ -36,7 +36,7 @@
  *
  * @typedef {{
  *   id: string, created_at: string, event_type: string, idempotency_key: ?string, ordering_key: ?string,
- *   deliveries: Delivery[]
+ *   deliveries: Delivery[], labels: import("./labels.js").Labels
  * }} Message
  *
  * @typedef {{name: string, description: ?string, schema: ?string, example: ?string, deprecated: boolean}} EventType

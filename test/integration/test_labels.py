@@ -2,6 +2,7 @@
 
 import json
 import random
+from urllib.parse import quote
 
 from harness.portal import Client
 
@@ -133,3 +134,29 @@ def test_defaults_apply_to_endpoints_made_afterwards(db, receiver):
         labels => '{}', reset => '{envelope,header_prefix,signing,timeout,retry_schedule,rate_limit}')""") == {}
     assert options(endpoint(db)) == plain
     assert db.value("SELECT count(*) FROM vector_audit WHERE action = 'endpoint.defaults'") == 3
+
+
+def test_a_customer_picks_from_what_their_messages_carry(db):
+    db.sql("""SELECT vector_endpoint_defaults(labels => '{"mode": "live"}');
+              SELECT vector_send('a', '{}', 'globex', labels => '{"project": "theirs"}');
+              SELECT vector_send('a', '{}', 'acme', delay => '1 day', labels => '{"project": "unannounced"}');
+              SELECT vector_send('a', '{}', 'acme', labels => '{"version": ["1", "2"]}');
+              SELECT vector_send('a', '{}', 'acme', labels => jsonb_build_object('order', n))
+              FROM generate_series(1, 600) n""")
+    message = send(db, {"project": "7"})
+    acme = Client(db, db.value("SELECT vector_portal_token('acme')"))
+    offered = [tuple(row.values()) for row in acme.ok("GET", "/api/labels")["data"]]
+    assert len(offered) == 200 and [row for row in offered if row[0] != "order"] == [
+        ("mode", "live", True), ("project", "7", False), ("version", "1", False), ("version", "2", False)]
+
+    [found] = acme.ok("GET", '/api/messages?labels={"project":[7,8]}')["data"]
+    assert (found["message_id"], found["labels"]) == (message, {"project": "7"})
+    assert acme.ok("GET", f"/api/messages/{message}")["labels"] == {"project": "7"}
+    for bad in ["project=7", "[1]", '{"a":"\\u0000"}']:
+        assert acme("GET", f"/api/messages?labels={quote(bad)}").json["field"] == "labels"
+
+    made = acme.ok("POST", "/api/endpoints", {"url": "https://example.com/", "labels": {"project": ["7"]}})
+    assert made["labels"] == {"mode": "live", "project": ["7"]}
+    one = f"/api/endpoints/{made['id']}"
+    assert acme("PATCH", one, {"description": "x", "labels": {"a": []}}).json["field"] == "labels"
+    assert acme.ok("PATCH", one, {"labels": None})["labels"] is None

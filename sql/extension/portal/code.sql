@@ -9,6 +9,7 @@
 
 \ir account.sql
 \ir endpoints.sql
+\ir labels.sql
 \ir messages.sql
 \ir preview.sql
 \ir operator.sql

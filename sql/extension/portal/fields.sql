@@ -5,9 +5,9 @@ CREATE VIEW vector_internal.customer_fields (handler, fields, resets) AS VALUES
     ('portal_chart', '{endpoint_id,days}'::text[], NULL::text[]),
     ('portal_event_types', '{before}', NULL),
     ('portal_endpoints', '{before,max_rows}', NULL),
-    ('vector_endpoint_create', '{url,event_types,description,headers,secret,signing,envelope,header_prefix,filter}',
-     NULL),
-    ('vector_endpoint_update', '{url,event_types,description,headers,envelope,header_prefix,filter,reset}',
+    ('vector_endpoint_create',
+     '{url,event_types,description,headers,secret,signing,envelope,header_prefix,filter,labels}', NULL),
+    ('vector_endpoint_update', '{url,event_types,description,headers,envelope,header_prefix,filter,labels,reset}',
      '{credentials,signature,format,oauth2,tls}'),
     ('vector_endpoint_pause', '{until}', NULL),
     ('vector_endpoint_rotate_secret', '{grace,secret}', NULL),
@@ -21,7 +21,7 @@ CREATE VIEW vector_internal.customer_fields (handler, fields, resets) AS VALUES
     ('portal_passed_over', '{before,max_rows}', NULL),
     ('portal_recover', '{since,until,statuses,dry_run}', NULL),
     ('portal_replay', '{since,until,dry_run}', NULL),
-    ('portal_messages', '{before,max_rows,since,until,event_type,status,endpoint_id,search}', NULL);
+    ('portal_messages', '{before,max_rows,since,until,event_type,status,endpoint_id,search,labels}', NULL);
 
 -- A route's arguments, without the fields that are not this client's to pass.
 CREATE FUNCTION vector_internal.offered_arguments(route vector_internal.portal_route, is_operator boolean)

@@ -75,7 +75,7 @@ END $$;
 CREATE FUNCTION vector_internal.portal_messages(
     tenant text, before uuid DEFAULT NULL, max_rows int DEFAULT 50, since timestamptz DEFAULT NULL,
     until timestamptz DEFAULT NULL, event_type text DEFAULT NULL, status text DEFAULT NULL,
-    endpoint_id uuid DEFAULT NULL, search text DEFAULT NULL,
+    endpoint_id uuid DEFAULT NULL, search text DEFAULT NULL, labels text DEFAULT NULL,
     OUT data vector_internal.log_row[], OUT next uuid, OUT searched_to timestamptz) LANGUAGE plpgsql AS $$
 DECLARE
     named constant timestamptz := vector_internal.id_time(
@@ -83,6 +83,7 @@ DECLARE
     window_end constant timestamptz := least(until, vector_internal.id_time(before), clock_timestamp());
     wanted constant text := CASE WHEN status IS NOT NULL THEN
         vector_internal.clean_choice('status', status, '{failed,pending,cancelled,succeeded,unmatched}') END;
+    carrying constant jsonb := vector_internal.parse_labels(labels);
     rows_to_read int := max_rows;
 BEGIN
     PERFORM vector_internal.find_endpoint(endpoint_id, tenant) WHERE endpoint_id IS NOT NULL;
@@ -92,7 +93,7 @@ BEGIN
         searched_to := vector_internal.nth_newest(tenant, coalesce(since, '-infinity'), window_end, 1000);
         status := NULL;
         rows_to_read := 10000;
-    ELSIF num_nonnulls(event_type, endpoint_id, search) > 0 OR wanted IN ('succeeded', 'unmatched') THEN
+    ELSIF num_nonnulls(event_type, endpoint_id, search, labels) > 0 OR wanted IN ('succeeded', 'unmatched') THEN
         searched_to := vector_internal.search_reach(tenant, since, window_end);
     ELSIF wanted IS NULL THEN
         searched_to := vector_internal.nth_newest(tenant, coalesce(since, '-infinity'), window_end, 10000);
@@ -104,11 +105,11 @@ BEGIN
             tenant, coalesce(searched_to, since, '-infinity'), window_end));
     END IF;
     data := ARRAY(SELECT l FROM vector_internal.vector_log(tenant, before, rows_to_read, coalesce(searched_to, since),
-                                                           until, event_type, status, endpoint_id, search) l
+                                                           until, event_type, status, endpoint_id, search, carrying) l
                   WHERE wanted IS NULL OR l.status = wanted LIMIT max_rows);
     IF cardinality(data) = 0 AND named < searched_to AND named >= coalesce(since, '-infinity') THEN
         data := ARRAY(SELECT l FROM vector_internal.vector_log(tenant, before, max_rows, named, named + '1 ms',
-                                                               event_type, status, endpoint_id, search) l
+                                                               event_type, status, endpoint_id, search, carrying) l
                       WHERE wanted IS NULL OR l.status = wanted);
         searched_to := CASE WHEN cardinality(data) = 0 THEN searched_to END;
     END IF;
@@ -179,11 +180,11 @@ END $$;
 
 CREATE FUNCTION vector_internal.portal_message(
     message_id uuid, tenant text, OUT id uuid, OUT created_at timestamptz, OUT event_type text,
-    OUT idempotency_key text, OUT ordering_key text, OUT payload json, OUT deliveries vector_internal.portal_delivery[])
-    LANGUAGE sql
+    OUT idempotency_key text, OUT ordering_key text, OUT payload json, OUT deliveries vector_internal.portal_delivery[],
+    OUT labels jsonb) LANGUAGE sql
 BEGIN ATOMIC
     SELECT m.id, m.created_at, m.event_type, m.idempotency_key, m.ordering_key, m.payload,
-           vector_internal.portal_deliveries(m.id)
+           vector_internal.portal_deliveries(m.id), m.labels
     FROM vector_internal.portal_find_message(message_id, tenant) m;
 END;
 

@@ -47,6 +47,7 @@ CREATE TYPE vector_internal.portal_endpoint AS (
     tls_expires_at timestamptz, tls_ca boolean, tls_ca_expires_at timestamptz,
     status text, circuit text, failure_streak int, unavailable_since timestamptz,
     attempts bigint, failed_attempts bigint, last_attempt_at timestamptz, last_error text, pending bigint,
+    labels jsonb,
     credentials boolean, previous_secret_until timestamptz, paused_by text, pause_reason text, disabled_by text,
     disable_note text, failing_since timestamptz, missed bigint, oldest_missed_at timestamptz, retrying bigint,
     next_attempt_at timestamptz, asked_at timestamptz, catching_up boolean);

@@ -3,6 +3,7 @@
 ALTER TABLE vector_internal.endpoints ADD labels jsonb;
 ALTER TABLE vector_internal.messages ADD labels jsonb;
 ALTER TYPE vector_internal.log_row ADD ATTRIBUTE labels jsonb;
+ALTER TYPE vector_internal.portal_endpoint ADD ATTRIBUTE labels jsonb;
 
 CREATE TABLE vector_internal.endpoint_defaults (
     is_only boolean PRIMARY KEY DEFAULT true CHECK (is_only),
