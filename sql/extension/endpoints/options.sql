@@ -61,6 +61,7 @@ BEGIN
     END IF;
     url := CASE lower(vector_internal.trim_pasted(url) COLLATE "C") WHEN 'poll' THEN 'poll'
                                                                     ELSE vector_internal.clean_url(url) END;
+    url := vector_internal.with_hidden_path(url, stored);
     IF url <> 'poll' AND url = vector_internal.without_credentials(url)
        AND vector_internal.url_origin(url) = vector_internal.url_origin(stored) THEN
         url := substring(stored FROM '^https?://[^/]*') || substr(url, length(vector_internal.url_origin(url)) + 1);
