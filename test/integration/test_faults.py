@@ -134,3 +134,14 @@ def test_what_was_sent_survives_a_crash_without_synchronous_commit(new_cluster, 
 
     db.wait_for("SELECT message_id, status FROM vector_deliveries", (message_id, "succeeded"))
     assert [request.id for request in receiver.requests()] == [message_id] * 2
+
+
+def test_an_error_that_does_not_come_again_is_logged(db, receiver):
+    db.sql("""CREATE SEQUENCE tries;
+              CREATE FUNCTION fail_once() RETURNS trigger LANGUAGE plpgsql AS $$
+              BEGIN ASSERT nextval('public.tries') > 1, 'only this once'; RETURN NULL; END $$;
+              CREATE TRIGGER fail_once AFTER INSERT ON vector_internal.history
+              FOR EACH ROW EXECUTE FUNCTION fail_once()""")
+    db.sql("SELECT vector_endpoint_create(%s); SELECT vector_send('a', '{}')", receiver.url("/"))
+    db.wait_for("SELECT status, attempts FROM vector_deliveries", ("succeeded", 1))
+    db.cluster.wait_for_log("failed while recording results: only this once")

@@ -4,9 +4,10 @@
  *
  * The work passes over the locks that it knows of, and lock_timeout turns any
  * other wait into an error.  A subtransaction for each row would be slow, and
- * would overflow every session's snapshots.  So an error undoes all of it,
- * and for a while transactions are careful: they write row by row, and the row that
- * fails is set aside.  Only an error that is no row's fault ends the worker.
+ * would overflow every session's snapshots.  So an error undoes the whole
+ * transaction, and for a while the next ones are careful: they write row by row,
+ * and the row that fails is set aside.  The first error is logged, since it may
+ * not come again.  Only an error that is no row's fault ends the worker.
  */
 #include "postgres.h"
 
@@ -86,6 +87,10 @@ survive(Transaction *transaction, Instant started_at)
 		aside_add_suspect(met_lock ? NULL : error->message, clock_now() - started_at);
 	else if (transactions_are_careful())
 		transaction->not_before = clock_after_ms(clock_now(), LOCKED_RETRY_MS);
+	else if (!met_lock)
+		ereport(LOG, errcode(error->sqlerrcode),
+				errmsg("webhook worker failed while %s: %s", transaction->activity, error->message),
+				errdetail("It tries again, row by row."));
 	set_careful_until(clock_after_ms(clock_now(), CAREFUL_MS));
 	FreeErrorData(error);
 	return true;
