@@ -17,11 +17,9 @@ backoff_scheduled(const RetrySchedule *schedule, int earlier_failures)
 }
 
 int64
-backoff_exponential(int retries, int earlier_failures)
+backoff_exponential(int earlier_failures)
 {
-	if (earlier_failures >= retries)
-		return NO_RETRY;
-	return Min(SECOND << Min(earlier_failures, 12), 3600 * SECOND);
+	return Min(SECOND << Max(0, Min(earlier_failures, 12)), 3600 * SECOND);
 }
 
 int64

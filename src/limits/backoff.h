@@ -21,8 +21,9 @@ typedef struct RetrySchedule
 /* The planned wait after a failure, given the number of failures before it. */
 extern int64 backoff_scheduled(const RetrySchedule *schedule, int earlier_failures);
 
-/* The same for vector_publish: 1, 2, 4... seconds, and at most an hour. */
-extern int64 backoff_exponential(int retries, int earlier_failures);
+/* The same for all that has no schedule, such as vector_publish, tasks and handlers: 1, 2, 4... seconds, and at most an
+ * hour. */
+extern int64 backoff_exponential(int earlier_failures);
 
 /* Spread a planned wait by 10 % either way, by a number in [0, 1), and lengthen it to retry_after. */
 extern int64 backoff_wait(int64 planned, double random, int64 retry_after);

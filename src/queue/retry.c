@@ -15,6 +15,17 @@
 #include "settings.h"
 #include "store/ids.h"
 
+PG_FUNCTION_INFO_V1(vector_webhooks_backoff);
+
+Datum
+vector_webhooks_backoff(PG_FUNCTION_ARGS)
+{
+	Interval *wait = palloc0(sizeof(Interval));
+
+	wait->time = backoff_exponential(PG_GETARG_INT32(0));
+	PG_RETURN_INTERVAL_P(wait);
+}
+
 int64
 retry_planned_wait(const Row *endpoint, const Row *message, char kind, int earlier_failures)
 {
@@ -25,7 +36,7 @@ retry_planned_wait(const Row *endpoint, const Row *message, char kind, int earli
 	if (kind == KIND_TEST)
 		return NO_RETRY;
 	if (!row_is_null(message, MESSAGE_RETRIES))
-		return backoff_exponential(row_int(message, MESSAGE_RETRIES), earlier_failures);
+		return earlier_failures < row_int(message, MESSAGE_RETRIES) ? backoff_exponential(earlier_failures) : NO_RETRY;
 	if (row_is_null(endpoint, ENDPOINT_RETRY_SCHEDULE))
 		return backoff_scheduled(settings.retry_schedule, earlier_failures);
 

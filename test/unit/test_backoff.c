@@ -18,10 +18,9 @@ main(void)
 	CHECK(backoff_scheduled(&schedule, 1) == 300 * SECOND);
 	CHECK(backoff_scheduled(&schedule, 2) == NO_RETRY);
 
-	CHECK(backoff_exponential(3, 0) + backoff_exponential(3, 1) + backoff_exponential(3, 2) == 7 * SECOND);
-	CHECK(backoff_exponential(3, 3) == NO_RETRY);
-	CHECK(backoff_exponential(5, 4) == 16 * SECOND);
-	CHECK(backoff_exponential(50, 49) == 3600 * SECOND);
+	CHECK(backoff_exponential(0) + backoff_exponential(1) + backoff_exponential(2) == 7 * SECOND);
+	CHECK(backoff_exponential(4) == 16 * SECOND);
+	CHECK(backoff_exponential(49) == 3600 * SECOND);
 
 	CHECK(backoff_wait(10 * SECOND, 0, 0) == 9 * SECOND);
 	CHECK(backoff_wait(10 * SECOND, 0.999999, 0) / 1000 == 10999);

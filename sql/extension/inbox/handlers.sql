@@ -87,7 +87,7 @@ BEGIN
     WHERE i.id = request.id;
     IF outcome = 'pending' THEN
         PERFORM vector_internal.schedule_handler(request.id, sender,
-                                                 clock_timestamp() + 2 ^ request.retries_used * interval '1 second');
+                                                 clock_timestamp() + vector_internal.backoff(request.retries_used));
     ELSIF outcome = 'failed' THEN
         PERFORM vector_internal.raise_event('source.failed', NULL, request.tenant, jsonb_build_object(
             'source', request.source, 'inbox_id', request.id, 'event_type', request.event_type, 'last_error', error,

@@ -51,9 +51,9 @@ BEGIN
             ORDER BY t.due_at LIMIT 1);
 END $$;
 
--- 2, 4, 8... seconds, at most an hour.
-CREATE FUNCTION vector_internal.task_backoff(attempts int) RETURNS interval LANGUAGE sql IMMUTABLE
-    RETURN least(2 ^ least(attempts, 12), 3600) * interval '1 second';
+-- The wait before the next try, for all that has no schedule: 1, 2, 4... seconds, at most an hour.
+CREATE FUNCTION vector_internal.backoff(earlier_failures int) RETURNS interval
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_backoff';
 
 -- After the clock was set back, tasks that were due at once are so again.  Otherwise this finds nothing to read.
 CREATE FUNCTION vector_internal.mend_new_tasks() RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
@@ -73,10 +73,10 @@ CREATE FUNCTION vector_internal.mend_retried_tasks() RETURNS void LANGUAGE plpgs
 DECLARE
     at constant timestamptz := clock_timestamp();
 BEGIN
-    UPDATE vector_internal.tasks SET due_at = at + vector_internal.task_backoff(attempts) WHERE ctid = ANY (ARRAY(
+    UPDATE vector_internal.tasks SET due_at = at + vector_internal.backoff(attempts) WHERE ctid = ANY (ARRAY(
         SELECT t.ctid FROM vector_internal.tasks t
         WHERE (t.attempts > 0 OR t.blocked_since IS NOT NULL)
-          AND t.due_at > at + vector_internal.task_backoff(t.attempts)
+          AND t.due_at > at + vector_internal.backoff(t.attempts)
         FOR UPDATE SKIP LOCKED));
 END $$;
 
@@ -127,7 +127,7 @@ BEGIN
 
     UPDATE vector_internal.tasks t
     SET attempts = t.attempts + 1,
-        due_at = claimed_at + vector_internal.task_backoff(t.attempts + 1)
+        due_at = claimed_at + vector_internal.backoff(t.attempts + 1)
     WHERE t.id = task.id;
     RETURN task;
 END $$;

@@ -40,7 +40,7 @@ BEGIN
         c.status := 'completed';
     ELSIF c.retries_used < coalesce((action ->> 'retries')::int, 0) THEN
         c.status := 'running';
-        c.due_at := clock_timestamp() + least(2 ^ c.retries_used, 3600) * interval '1 second';
+        c.due_at := clock_timestamp() + vector_internal.backoff(c.retries_used);
         c.retries_used := c.retries_used + 1;
     ELSE
         c.status := 'failed';
