@@ -103,6 +103,8 @@
 \ir alerts/slack.sql
 \ir alerts/routing.sql
 \ir alerts/failure_rate.sql
+\ir alerts/contacts_mail.sql
+\ir alerts/contacts.sql
 \ir alerts/erasure.sql
 
 \ir schedules/jobs.sql

@@ -9,3 +9,4 @@
 \ir 0.2.0/tokens.sql
 \ir 0.2.0/portal.sql
 \ir 0.2.0/sources.sql
+\ir 0.2.0/contacts.sql

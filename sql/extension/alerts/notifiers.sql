@@ -31,7 +31,7 @@ DECLARE
     n vector_internal.notifiers;
 BEGIN
     n.id := vector_internal.new_id();
-    n.kind := vector_internal.clean_choice('kind of notifier', kind, '{slack,webhook,email,function}');
+    n.kind := vector_internal.clean_choice('kind of notifier', kind, '{slack,webhook,email,function,contacts}');
     n.kinds := vector_internal.clean_event_kinds(kinds);
     n.tenant := vector_internal.one_or_all(tenant);
     n.throttle := vector_internal.check_range('throttle', vector_internal.require('throttle', throttle), '0', '1 year');
@@ -39,13 +39,22 @@ BEGIN
     n.subject_prefix := vector_internal.check_text('subject_prefix',
                                                    nullif(vector_internal.trim_pasted(subject_prefix), ''), 100);
     n.made_in := vector_internal.this_database();
-    PERFORM vector_internal.require('target', target);
+    PERFORM vector_internal.require('target', target) WHERE n.kind <> 'contacts';
     IF secret IS NOT NULL AND n.kind <> 'webhook' THEN
         PERFORM vector_internal.refuse(format('a notifier of kind %s takes no secret', n.kind),
                                        'Leave secret out: only webhook alerts are signed.');
     END IF;
 
-    IF n.kind = 'email' THEN
+    IF n.kind = 'contacts' THEN
+        IF target IS NOT NULL OR kinds IS NOT NULL THEN
+            PERFORM vector_internal.refuse('a notifier of kind contacts takes no target and no kinds',
+                                           'Pass NULL: it tells the addresses of vector_tenant_contact about endpoints.');
+        END IF;
+        -- It hears of no event: see contacts.sql.
+        n.kinds := '{}';
+        n.shown_target := 'the tenant''s contacts';
+        PERFORM vector_internal.require_mail_setup();
+    ELSIF n.kind = 'email' THEN
         n.recipients := vector_internal.clean_recipients(ARRAY[target]);
         n.shown_target := array_to_string(n.recipients, ', ');
         PERFORM vector_internal.require_mail_setup();
@@ -67,10 +76,11 @@ BEGIN
 
     INSERT INTO vector_internal.notifiers VALUES (n.*);
     PERFORM vector_internal.audit_notifier('notifier.create', n);
+    PERFORM vector_internal.review_troubled(n.tenant) WHERE n.kind = 'contacts';
     RETURN n.id;
 END $$;
 CALL vector_setup.expose('vector_notifier_create', 'admin',
-    'send alerts to a Slack URL, a webhook URL, email addresses or a function(jsonb); returns the notifier''s id');
+    'send alerts to a Slack URL, a webhook URL, email addresses, a function(jsonb) or tenants'' contacts; returns its id');
 
 CREATE FUNCTION vector_internal.find_notifier(notifier_id uuid, tenant text) RETURNS vector_internal.notifiers
     LANGUAGE plpgsql AS $$
@@ -98,10 +108,18 @@ CALL vector_setup.expose('vector_notifier_secret', 'admin',
 CREATE FUNCTION vector_internal.vector_notifier_test(notifier_id uuid, tenant text DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    notifier constant vector_internal.notifiers := vector_internal.find_notifier(notifier_id, tenant);
+    notifier vector_internal.notifiers := vector_internal.find_notifier(notifier_id, tenant);
     event constant vector_internal.events := (vector_internal.new_id(), 'test'::text, NULL::uuid, notifier.tenant,
                                               '{"reason": "This notifier works."}'::jsonb, clock_timestamp());
 BEGIN
+    IF notifier.kind = 'contacts' THEN
+        notifier.kind := 'email';
+        notifier.recipients := (SELECT c.emails FROM vector_internal.tenant_contacts c WHERE c.tenant = notifier.tenant);
+        IF notifier.recipients IS NULL THEN
+            PERFORM vector_internal.refuse('only the notifier of one tenant, which has contacts, can be tested',
+                                           'Create one with a tenant of your own, so that no customer gets the test.');
+        END IF;
+    END IF;
     PERFORM vector_internal.send_alert(notifier, vector_internal.make_alert(notifier, event, 0));
 END $$;
 CALL vector_setup.expose('vector_notifier_test', 'admin',

@@ -1,6 +1,6 @@
 CREATE TABLE vector_internal.notifiers (
     id uuid PRIMARY KEY,
-    kind text NOT NULL CHECK (kind IN ('slack', 'webhook', 'email', 'function')),
+    kind text NOT NULL CHECK (kind IN ('slack', 'webhook', 'email', 'function', 'contacts')),
     shown_target text NOT NULL,
     recipients text[],
     callback jsonb,
@@ -41,3 +41,16 @@ CREATE TABLE vector_internal.failure_rate_rule (
     period interval NOT NULL,
     min_attempts int NOT NULL
 );
+
+-- The endpoints whose tenant was last told that they are failing or disabled.
+CREATE TABLE vector_internal.contact_notices (
+    endpoint_id uuid PRIMARY KEY,
+    tenant text NOT NULL,
+    state text NOT NULL,
+    told_at timestamptz NOT NULL
+);
+CREATE INDEX contact_notices_tenant ON vector_internal.contact_notices (tenant);
+
+-- See endpoint_news().  state is failing, disabled or working.
+CREATE TYPE vector_internal.contact_news AS (
+    endpoint_id uuid, state text, since timestamptz, cause text, due_at timestamptz);

@@ -48,12 +48,14 @@ BEGIN
         RETURN vector_internal.receiver_secret(new_secret);
     END IF;
 
+    -- To ask for less than the usual grace is to ask that nothing old signs for longer.
     SELECT string_agg(p.secret, ' ' ORDER BY p.n) AS secrets, array_agg(p.until ORDER BY p.n) AS ends,
            max(p.until) AS until
     INTO kept
     FROM (SELECT old_secret, clock_timestamp() + grace, 0
           UNION ALL
-          SELECT * FROM vector_internal.previous_secrets(old) WITH ORDINALITY) p (secret, until, n)
+          SELECT s.secret, least(s.until, CASE WHEN grace < '24 hours' THEN clock_timestamp() + grace END), s.ordinality
+          FROM vector_internal.previous_secrets(old) WITH ORDINALITY s) p (secret, until, n)
     WHERE grace > '0' AND p.secret <> new_secret;
     IF cardinality(kept.ends) > most_previous THEN
         PERFORM vector_internal.refuse(
@@ -68,4 +70,4 @@ BEGIN
     RETURN vector_internal.receiver_secret(new_secret);
 END $$;
 CALL vector_setup.expose('vector_endpoint_rotate_secret', 'manager',
-    'give an endpoint a new secret; each earlier one goes on signing until its grace ends, or grace is 0');
+    'give an endpoint a new secret; each earlier one goes on signing until its grace ends');

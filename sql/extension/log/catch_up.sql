@@ -65,7 +65,7 @@ CREATE FUNCTION vector_internal.catch_up_later(e vector_internal.endpoints, sinc
 BEGIN
     PERFORM vector_internal.add_task('alerts', 'go_on_catching_up', e.id,
                                      jsonb_build_object('asked_at', e.catch_up_at, 'since', since, 'place', place),
-                                     clock_timestamp() + wait);
+                                     clock_timestamp() + wait, e.tenant, 'catching up');
 END $$;
 
 -- A side worker's step.  It goes through all that is missed twice, a second apart: a sender or a worker that still

@@ -10,12 +10,13 @@ BEGIN
         INSERT INTO vector_internal.tenant_contacts VALUES (tenant, vector_internal.clean_recipients(emails))
         ON CONFLICT ON CONSTRAINT tenant_contacts_pkey
         DO UPDATE SET emails = excluded.emails, made_in = excluded.made_in;
+        PERFORM vector_internal.review_troubled(tenant);
     ELSE
         DELETE FROM vector_internal.tenant_contacts c WHERE c.tenant = vector_tenant_contact.tenant;
     END IF;
 END $$;
 CALL vector_setup.expose('vector_tenant_contact', 'admin',
-    'set who gets a tenant''s reports by mail; NULL or an empty list: nobody');
+    'set who gets a tenant''s reports and news of its endpoints by mail; NULL or an empty list: nobody');
 
 CREATE VIEW @extschema@.vector_tenant_contacts WITH (security_barrier) AS
     SELECT tenant, emails, made_in <> vector_internal.this_database() AS restored
