@@ -14,7 +14,7 @@ sources = $(sort $(patsubst $(ROOT)/%,%,$(wildcard $(addprefix $(ROOT)/,$(1)))))
 
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(ROOT)/vector.control)
 FRAGMENTS := $(wildcard $(addprefix $(ROOT)/sql/,*.awk $(foreach part,extension outbox updates,$(part)/*.sql $(part)/*/*.sql)))
-PORTAL_PAGE := $(sort $(wildcard $(addprefix $(ROOT)/src/portal/*.,html css js)))
+PORTAL_PAGE := $(sort $(wildcard $(addprefix $(ROOT)/src/portal/*.,html css js))) $(ROOT)/src/poll/listen.mjs
 
 # Released scripts are frozen: those that install, to restore dumps with, and the updates from one to the next.
 # Only the update from the last release is generated.

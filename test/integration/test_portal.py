@@ -93,6 +93,7 @@ def test_every_route_with_every_kind_of_token(db, admin, app, customer, receiver
                      for method, operation in methods.items()), key=lambda route: route[0] == "delete")
     assert len(routes) == admin.value("SELECT count(*) FROM vector_internal.portal_routes()") > 30
     answers = []
+    routes = [route for route in routes if not route[1].endswith("/poll")]  # it takes no token: see test_poll_http.py
     for method, template, operation in routes:
         def call(client, ids=ours, query=""):
             path = template.replace("{id}", getattr(ids, template.split("/")[2], ""))

@@ -65,12 +65,12 @@ def eslint() -> str:
 
 
 def tsc() -> str:
-    """The JSDoc types of the portal's page, which runs in a browser, and of the examples, which run in Node.js."""
+    """The JSDoc types of the portal's page, which runs in a browser, and of what runs in Node.js."""
+    in_node = ["--module", "node16", "--lib", "es2023", "--typeRoots", f"{node_modules(NODE_TOOLS)}/@types"]
     programs = {"src/portal": ["--module", "es2022", "--lib", "es2023,dom,dom.iterable"],
-                "docs/examples": ["--module", "node16", "--lib", "es2023",
-                                  "--typeRoots", f"{node_modules(NODE_TOOLS)}/@types"]}
+                "src/poll": in_node, "docs/examples": in_node}
     return "".join(node_tool("tsc", "--noEmit", "--allowJs", "--checkJs", "--strict", "--skipLibCheck",
-                             "--target", "es2022", *options, *sorted((ROOT / folder).glob("*.js")))
+                             "--target", "es2022", *options, *sorted((ROOT / folder).glob("*.*js")))
                    for folder, options in programs.items())
 
 

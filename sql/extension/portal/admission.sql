@@ -1,8 +1,11 @@
 -- Whose request it is, and whether they may make it.
 
+CREATE FUNCTION vector_internal.bearer_token(headers jsonb) RETURNS text LANGUAGE sql
+    RETURN substring(vector_internal.trim_pasted(vector_internal.portal_header(headers, 'authorization'))
+                     FROM '(?i)^bearer +(.*)');
+
 CREATE FUNCTION vector_internal.presented_token(headers jsonb) RETURNS vector_internal.portal_tokens LANGUAGE sql
-    RETURN vector_internal.find_token(substring(
-        vector_internal.trim_pasted(vector_internal.portal_header(headers, 'authorization')) FROM '(?i)^bearer +(.*)'));
+    RETURN vector_internal.find_token(vector_internal.bearer_token(headers));
 
 CREATE FUNCTION vector_internal.portal_authenticate(headers jsonb) RETURNS vector_internal.portal_tokens
     LANGUAGE plpgsql AS $$

@@ -26,7 +26,8 @@ BEGIN
     END IF;
     PERFORM vector_internal.portal_refuse(422, 'this time has passed', 'Choose a later one.', 'until')
     WHERE route.path LIKE '%/pause' AND (arguments ->> 'until')::timestamptz <= clock_timestamp();
-    PERFORM vector_internal.check_range('max_rows', (arguments ->> 'max_rows')::int, 1, 200);
+    PERFORM vector_internal.check_range('max_rows', (arguments ->> 'max_rows')::int,
+                                        CASE route.access WHEN 'secret' THEN 0 ELSE 1 END, 200);
     RETURN arguments;
 END $$;
 

@@ -82,6 +82,10 @@ BEGIN
             ELSE vector_internal.portal_page(substr(path, 2), headers) END;
     END IF;
 
+    IF method = 'POST' AND path ~ '^/api/endpoints/[^/]+/poll$' THEN
+        RETURN vector_internal.portal_serve_poll(path, query, headers, body);
+    END IF;
+
     token := vector_internal.portal_authenticate(headers);
     route := vector_internal.find_route(method, path);
     PERFORM vector_internal.portal_authorize(token, route);

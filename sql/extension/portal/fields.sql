@@ -16,6 +16,7 @@ CREATE VIEW vector_internal.customer_fields (handler, fields, resets) AS VALUES
     ('vector_endpoint_set_signature', '{scheme,secret,header,options}', NULL),
     ('vector_endpoint_set_oauth2', '{token_url,client_id,client_secret,scope,audience,send_as}', NULL),
     ('vector_endpoint_set_tls', '{certificate,key,ca}', NULL),
+    ('portal_poll', '{max_rows,lease,ack,failed}', NULL),
     ('vector_send_example', '{event_type}', NULL),
     ('portal_preview', '{endpoint_id,filter,format,template,message_id,event_type}', NULL),
     ('portal_passed_over', '{before,max_rows}', NULL),

@@ -36,5 +36,5 @@ BEGIN
         jsonb_build_object('Cache-Control', 'no-cache', 'ETag', etag, 'Content-Security-Policy', policy,
                            'Content-Type', CASE split_part(name, '.', 2) WHEN 'html' THEN 'text/html'
                                WHEN 'css' THEN 'text/css' WHEN 'js' THEN 'text/javascript'
-                               ELSE 'application/json' END || '; charset=utf-8'));
+                               WHEN 'mjs' THEN 'text/javascript' ELSE 'application/json' END || '; charset=utf-8'));
 END $$;

@@ -116,6 +116,7 @@ CREATE VIEW vector_internal.portal_types (type, json_type, format, advice) AS VA
     ('bigint'::regtype, 'integer', NULL, 'Give a whole number.'),
     ('float8'::regtype, 'number', NULL, 'Give a number.'),
     ('text[]'::regtype, 'array', NULL, 'Give a list of strings.'),
+    ('uuid[]'::regtype, 'array', NULL, 'Give a list of ids as the API returned them.'),
     ('interval[]'::regtype, 'array', NULL, 'Give a list of durations like "5 minutes".');
 
 -- A field's value as the text that its argument's type reads.

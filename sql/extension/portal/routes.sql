@@ -3,6 +3,7 @@
 --   answer   null: the handler's result, as {"data": [...]} if that is a set.  endpoint, created: the endpoint,
 --            as it is afterwards.  nothing.  raw: the result is the body.  Any other word: {word: result}.
 --   access   read: any token.  write: not a read-only one.  A route of operators' has "all " before that.
+--            secret: see poll.sql.
 --   rate     see portal_charge()
 
 CREATE FUNCTION vector_internal.portal_routes() RETURNS SETOF vector_internal.portal_route LANGUAGE sql IMMUTABLE
@@ -39,6 +40,8 @@ BEGIN ATOMIC
     ('PUT', '/api/endpoints/{id}/tls', 'vector_endpoint_set_tls', 'endpoint', 'write', 'changes',
      'Set a client certificate, or an authority to trust'),
 
+    ('POST', '/api/endpoints/{id}/poll', 'portal_poll', 'data', 'secret', NULL,
+     'Acknowledge deliveries, and fetch more; the bearer token is the endpoint''s own secret'),
     ('POST', '/api/endpoints/{id}/test', 'vector_send_test', 'message_id', 'write', 'tests', 'Send webhook.test'),
     ('POST', '/api/endpoints/{id}/example', 'vector_send_example', 'message_id', 'write', 'tests',
      'Send an event type''s example'),
