@@ -3,6 +3,7 @@
 #   awk -v version=VERSION -v embedded='FILE...' -f assemble.awk [replace=1] FILE...
 #
 # A line "\embed FORMAT" is printed once for each embedded file, with its name and its text in place of two %s.
+# A line "\assign ROW except NAME..." copies each other argument of the function around it to the field of that name.
 # Files that follow replace=1 get CREATE OR REPLACE, which is how an update replaces the code.
 
 function embed(format,    part, files, count, i, name, line)
@@ -20,12 +21,32 @@ function embed(format,    part, files, count, i, name, line)
 	}
 }
 
+function assign(line,    word, arguments, count, i, name)
+{
+	split(line, word, " ")
+	match(header, /\([^)]*/)
+	count = split(substr(header, RSTART + 1, RLENGTH - 1), arguments, ",")
+	for (i = 1; i <= count; i++) {
+		split(arguments[i], name, " ")
+		if (index(line " ", " " name[1] " ") == 0)
+			print "    " word[2] "." name[1] " := " name[1] ";"
+	}
+}
+
 function emit(line, file,    directory, included, status)
 {
 	if (line ~ /^\\embed /) {
 		embed(substr(line, 8))
 		return
 	}
+	if (line ~ /^\\assign /) {
+		assign(line)
+		return
+	}
+	if (line ~ /^CREATE FUNCTION /)
+		header = line
+	else if (header !~ /\)/)
+		header = header line
 	if (line !~ /^\\ir /) {
 		gsub(/@version@/, version, line)
 		if (replace && line ~ /^CREATE (FUNCTION|PROCEDURE|VIEW|TRIGGER) /)

@@ -49,6 +49,7 @@
 \ir endpoints/signing.sql
 \ir endpoints/find.sql
 \ir endpoints/circuit.sql
+\ir endpoints/url.sql
 \ir endpoints/options.sql
 \ir endpoints/defaults.sql
 \ir endpoints/schemes.sql

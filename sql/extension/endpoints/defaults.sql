@@ -19,16 +19,17 @@ CREATE FUNCTION vector_internal.vector_endpoint_defaults(
     rate_limit float8 DEFAULT NULL, reset text[] DEFAULT NULL) RETURNS jsonb
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET IntervalStyle = 'postgres' AS $$
 DECLARE
-    -- They are checked as an endpoint's own are.
-    e constant vector_internal.endpoints := vector_internal.with_options(
-        NULL, NULL, NULL, NULL, NULL, envelope, header_prefix, NULL, timeout, retry_schedule, rate_limit, NULL, labels);
-    changes constant jsonb := vector_internal.settings_to_change(reset, jsonb_build_object(
+    e vector_internal.endpoints;
+    changes jsonb;
+BEGIN
+\assign e except signing reset
+    e := vector_internal.with_options(e, e);
+    changes := vector_internal.settings_to_change(reset, jsonb_build_object(
         'envelope', e.envelope, 'header_prefix', e.header_prefix, 'timeout', e.timeout,
         'retry_schedule', e.retry_schedule, 'rate_limit', e.rate_limit,
         'labels', CASE WHEN labels IS NOT NULL THEN coalesce(e.labels, '{}') END,
         'signing', CASE WHEN signing IS NOT NULL THEN
             vector_internal.clean_choice('signing', signing, '{hmac,ed25519}') END));
-BEGIN
     IF changes <> '{}' THEN
         INSERT INTO vector_internal.endpoint_defaults DEFAULT VALUES ON CONFLICT DO NOTHING;
         UPDATE vector_internal.endpoint_defaults d
