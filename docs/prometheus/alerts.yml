@@ -62,6 +62,14 @@ groups:
           summary: An endpoint ({{ $labels.tenant }} {{ $labels.endpoint }}) was disabled
           description: vector_endpoints has the reason; vector_reenable_and_recover() sends what it missed.
 
+      - alert: VectorWebhooksMissed
+        expr: vector_missed > 0
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: An endpoint ({{ $labels.tenant }} {{ $labels.endpoint }}) has lacked webhooks for a day
+          description: vector_health() counts them; vector_reenable_and_recover() sends them.
+
       - alert: VectorEndpointSlow
         expr: histogram_quantile(0.95, rate(vector_attempt_duration_seconds_bucket[15m])) > 5
         for: 15m

@@ -51,6 +51,7 @@ DECLARE
     first_id uuid;
 BEGIN
     m.id := coalesce(m.id, vector_internal.new_id());
+    m.delayed_until := CASE WHEN delay > '0' THEN clock_timestamp() + delay END;
     first_id := vector_internal.store_message(m);
     IF first_id = m.id THEN
         PERFORM vector_internal.add_delivery(m.id, endpoint_id, delay);

@@ -35,16 +35,17 @@ CREATE FUNCTION vector_internal.delivery_counts(message uuid, endpoint uuid)
     RETURNS TABLE (status text, deliveries bigint, succeeded bigint, failed bigint, pending bigint)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT CASE WHEN bool_or(d.status = 'failed') THEN 'failed'
+    SELECT CASE WHEN bool_or(d.status = 'failed' AND NOT d.made_up) THEN 'failed'
                 WHEN bool_or(d.status = 'pending') THEN 'pending'
-                WHEN bool_or(d.status = 'cancelled') THEN 'cancelled'
+                WHEN bool_or(d.status = 'cancelled' AND NOT d.made_up) THEN 'cancelled'
                 WHEN count(*) > 0 THEN 'succeeded'
                 ELSE 'unmatched' END,
            count(*), count(*) FILTER (WHERE d.status = 'succeeded'), count(*) FILTER (WHERE d.status = 'failed'),
            count(*) FILTER (WHERE d.status = 'pending')
-    FROM (SELECT h.endpoint_id, h.status FROM vector_internal.history h WHERE h.message_id = message
+    FROM (SELECT h.endpoint_id, h.status, NOT h.attempted AND h.cause IS NOT DISTINCT FROM 'delivered since' AS made_up
+          FROM vector_internal.history h WHERE h.message_id = message
           UNION ALL
-          SELECT q.endpoint_id, 'pending' FROM vector_internal.queue q WHERE q.message_id = message
+          SELECT q.endpoint_id, 'pending', false FROM vector_internal.queue q WHERE q.message_id = message
           OFFSET 0) d
     WHERE d.status IS NOT NULL AND (endpoint IS NULL OR d.endpoint_id = endpoint);
 END;
@@ -73,14 +74,18 @@ BEGIN
         SELECT candidate.id, m.created_at, m.event_type, d.status, d.deliveries, d.succeeded, d.failed, d.pending,
                vector_internal.one_line(vector_internal.payload_part(m.payload, 1, 1000), 200), m.labels
         FROM (%s ORDER BY rank DESC, id DESC OFFSET 0) candidate,
-             LATERAL (SELECT m.id, m.created_at, m.event_type, m.payload, m.labels FROM vector_internal.messages m
+             LATERAL (SELECT m.id, m.created_at, m.event_type, m.labels,
+                             CASE WHEN NOT vector_internal.is_withheld(m.retracted_at) THEN m.payload END AS payload
+                      FROM vector_internal.messages m
                       WHERE m.id = candidate.id AND vector_internal.in_scope(m.tenant, $1) IS TRUE
                         AND m.kind <> vector_internal.kind('alert') AND vector_internal.within_reach(m.kind)
+                        AND NOT vector_internal.is_embargoed(m.delayed_until)
                         AND ($5 IS NULL OR vector_internal.type_matches(ARRAY[$5], m.event_type))
                         AND ($10 IS NULL OR vector_internal.labels_match($10, m.labels))
                         AND ($7 IS NULL OR m.id = vector_internal.as_id($7)
                              OR $7 IN (m.idempotency_key, m.ordering_key)
-                             OR vector_internal.payload_contains(m.payload, $8))
+                             OR NOT vector_internal.is_withheld(m.retracted_at)
+                                AND vector_internal.payload_contains(m.payload, $8))
                       OFFSET 0) m,
              LATERAL vector_internal.delivery_counts(m.id, $6) d
         WHERE ($4 IS NULL OR d.status = $4) AND ($6 IS NULL OR d.deliveries > 0)

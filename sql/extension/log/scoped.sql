@@ -10,11 +10,24 @@ CREATE VIEW vector_internal.destinations WITH (security_barrier) AS
     LEFT JOIN vector_internal.outages o ON o.endpoint_id = e.id AND o.generation = e.generation
     WHERE vector_internal.may_see(e.tenant) AND e.kind <> 'notifier';
 
+-- A manager does not see a message, or its deliveries, before its delay has ended.  may_see() without a kind is true
+-- only for readers.
+CREATE FUNCTION vector_internal.is_delayed(message_id uuid) RETURNS boolean
+    LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER COST 1
+    SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM vector_internal.messages m
+                   WHERE m.id = message_id AND m.delayed_until > statement_timestamp());
+END $$;
+CALL vector_setup.allow('any reader', 'is_delayed');
+CALL vector_setup.allow('manager', 'is_delayed');
+
 CREATE VIEW vector_internal.scoped_history WITH (security_barrier) AS
     SELECT delivery_id, message_id, endpoint_id, tenant, kind, logged_at, attempts, attempted, success, duration_us,
            status, status_code, cause, error, response_body
     FROM vector_internal.history
-    WHERE vector_internal.may_see(tenant, kind) AND kind <> vector_internal.kind('alert');
+    WHERE vector_internal.may_see(tenant, kind) AND kind <> vector_internal.kind('alert')
+      AND (attempted OR vector_internal.may_see(tenant) OR NOT vector_internal.is_delayed(message_id));
 
 CREATE VIEW vector_internal.scoped_queue WITH (security_barrier) AS
     SELECT id, endpoint_id, tenant, kind
@@ -31,7 +44,8 @@ CREATE VIEW vector_internal.scoped_pending WITH (security_barrier) AS
           SELECT id, message_id, endpoint_id, tenant, kind, attempts, next_attempt_at, held_reason
           FROM vector_internal.pending
           WHERE kind IN (vector_internal.kind('publish'), vector_internal.kind('call'))) p
-    WHERE vector_internal.may_see(tenant, kind);
+    WHERE vector_internal.may_see(tenant, kind)
+      AND (attempts > 0 OR vector_internal.may_see(tenant) OR NOT vector_internal.is_delayed(message_id));
 
 -- Where a tenant's pending deliveries can be: its endpoints and origins, and the origins that have no row yet.
 CREATE FUNCTION vector_internal.destinations_of(tenant text) RETURNS uuid[]

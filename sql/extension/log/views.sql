@@ -10,9 +10,12 @@ CREATE FUNCTION vector_internal.response_text(body bytea) RETURNS text
 CALL vector_setup.allow('any reader', 'response_text');
 
 CREATE VIEW @extschema@.vector_messages WITH (security_barrier) AS
-    SELECT id, tenant, event_type, payload, idempotency_key, created_at, ordering_key, labels
+    SELECT id, tenant, event_type,
+           CASE WHEN retracted_at IS NULL OR vector_internal.may_see(tenant) THEN payload END AS payload,
+           idempotency_key, created_at, ordering_key, labels, delayed_until, retracted_at
     FROM vector_internal.messages
-    WHERE vector_internal.may_see(tenant, kind) AND kind <> vector_internal.kind('alert');
+    WHERE vector_internal.may_see(tenant, kind) AND kind <> vector_internal.kind('alert')
+      AND (delayed_until IS NULL OR delayed_until <= statement_timestamp() OR vector_internal.may_see(tenant));
 COMMENT ON VIEW @extschema@.vector_messages IS 'what was sent; the id is the webhook-id header';
 CALL vector_setup.allow('any reader', 'vector_messages');
 
@@ -60,7 +63,7 @@ CREATE VIEW @extschema@.vector_dead_letters AS
             WHERE a.delivery_id = h.delivery_id AND a.attempted) AS last_attempt_at,
            vector_internal.id_time(h.delivery_id) AS created_at
     FROM vector_internal.scoped_history h
-    WHERE h.status = 'failed';
+    WHERE h.status = 'failed' AND (h.attempted OR h.cause IS DISTINCT FROM 'retracted');
 COMMENT ON VIEW @extschema@.vector_dead_letters IS 'deliveries that gave up; vector_dlq_retry_all sends them again';
 CALL vector_setup.allow('any reader', 'vector_dead_letters');
 

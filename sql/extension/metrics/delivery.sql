@@ -12,6 +12,7 @@ CALL vector_setup.metric('vector_backlog_due', 'gauge', 'Pending deliveries whos
 CALL vector_setup.metric('vector_backlog_held', 'gauge', 'Pending deliveries that are held back.');
 CALL vector_setup.metric('vector_backlog_age_seconds', 'gauge', 'How long the oldest due delivery has waited.');
 CALL vector_setup.metric('vector_backlog_unheld_age_seconds', 'gauge', 'The same, of endpoints with nothing held.');
+CALL vector_setup.metric('vector_missed', 'gauge', 'Webhooks that endpoints have missed, and not had since.');
 CALL vector_setup.metric('vector_workers_up', 'gauge', 'Delivery workers with a heartbeat in the last minute.');
 CALL vector_setup.metric('vector_workers_expected', 'gauge', 'Delivery workers that should run.');
 CALL vector_setup.metric('vector_requests_in_flight', 'gauge', 'Requests that wait for an answer.');
@@ -40,8 +41,10 @@ BEGIN ATOMIC
     WITH figures AS MATERIALIZED (
         SELECT CASE labels WHEN 'endpoint' THEN coalesce(c.id, b.endpoint_id)::text ELSE '' END AS endpoint_label,
                CASE labels WHEN 'none' THEN '' ELSE coalesce(c.tenant, b.tenant, '') END AS tenant_label,
-               c.*, b.pending, b.due, b.held, date_part('epoch', statement_timestamp() - b.oldest_due_at) AS age
+               c.*, m.missed, b.pending, b.due, b.held,
+               date_part('epoch', statement_timestamp() - b.oldest_due_at) AS age
         FROM vector_internal.scoped_counters c FULL JOIN @extschema@.vector_backlog b ON b.endpoint_id = c.id
+        LEFT JOIN vector_internal.missed_counts(NULL) m ON m.endpoint_id = c.id
         WHERE c.live IS NOT FALSE OR labels = 'none' OR (labels = 'tenant' AND c.id IS NOT NULL)
     ), totals AS MATERIALIZED (
         SELECT endpoint_label, tenant_label, sum(attempts_succeeded) AS attempts_succeeded,
@@ -52,7 +55,7 @@ BEGIN ATOMIC
                count(*) FILTER (WHERE enabled AND circuit <> 'closed') AS unavailable,
                count(*) FILTER (WHERE NOT enabled) AS disabled, bool_or(circuit <> 'closed') AS open,
                sum(pending) AS pending, sum(due) AS due, sum(held) AS held, max(age) AS age,
-               max(age) FILTER (WHERE held = 0) AS unheld_age
+               max(age) FILTER (WHERE held = 0) AS unheld_age, sum(missed) AS missed
         FROM figures GROUP BY 1, 2
     )
     SELECT s.name, t.endpoint_label, t.tenant_label, s.status, '', coalesce(s.value, 0), ''
@@ -68,6 +71,7 @@ BEGIN ATOMIC
                          ('vector_endpoints', 'disabled', t.disabled),
                          ('vector_endpoint_enabled', '', (t.disabled = 0)::int),
                          ('vector_circuit_open', '', t.open::int),
+                         ('vector_missed', '', t.missed),
                          ('vector_backlog_pending', '', t.pending),
                          ('vector_backlog_due', '', t.due),
                          ('vector_backlog_held', '', t.held),

@@ -125,10 +125,13 @@ END $$;
 CREATE FUNCTION vector_internal.portal_find_message(message_id uuid, tenant text) RETURNS vector_internal.messages
     LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    m constant vector_internal.messages := (SELECT s FROM vector_internal.messages s WHERE s.id = message_id);
+    m vector_internal.messages := (SELECT s FROM vector_internal.messages s
+                                   WHERE s.id = message_id AND NOT vector_internal.is_embargoed(s.delayed_until));
 BEGIN
     IF (vector_internal.within_reach(m.kind) AND (tenant IS NULL OR m.tenant = tenant)) IS NOT TRUE THEN
         PERFORM vector_internal.refuse_missing('message', message_id::text, 'vector_messages');
+    ELSIF vector_internal.is_withheld(m.retracted_at) THEN
+        m.payload := NULL;
     END IF;
     RETURN m;
 END $$;
@@ -150,7 +153,7 @@ END;
 CREATE FUNCTION vector_internal.portal_deliveries(message uuid) RETURNS vector_internal.portal_delivery[]
     LANGUAGE plpgsql SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
 DECLARE
-    is_kept constant boolean := (SELECT NOT vector_internal.is_expunged(m.payload, m.url)
+    is_kept constant boolean := (SELECT NOT vector_internal.is_expunged(m.payload, m.url) AND m.retracted_at IS NULL
                                  FROM vector_internal.messages m WHERE m.id = message);
     -- The answers that are shown, of 5,000 attempts at most, share a megabyte.
     answer_bytes constant int := (
@@ -168,7 +171,8 @@ BEGIN
               FROM vector_internal.pending p WHERE p.message_id = message
               UNION ALL
               SELECT h.delivery_id, h.endpoint_id, h.status, NULL, NULL,
-                     vector_internal.customer_error(h.error, h.cause), true
+                     vector_internal.customer_error(h.error, h.cause),
+                     NOT (vector_internal.cancelled_by_provider(h.status, h.error) AND vector_internal.by_customer())
               FROM (SELECT * FROM vector_internal.history WHERE message_id = message OFFSET 0) h
               WHERE h.status IS NOT NULL
               ORDER BY id DESC LIMIT 100) d

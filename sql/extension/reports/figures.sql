@@ -79,8 +79,10 @@ BEGIN
     ), endpoints AS (
         SELECT d.tenant COLLATE "C", d.id, d.url, d.disabled_reason, coalesce(c.attempts, 0) AS attempts,
                coalesce(c.failed, 0) AS failed, c.last_failure_at,
-               vector_internal.health_status(d.enabled, d.circuit, c.attempts, c.failed) AS status
+               vector_internal.health_status(d.enabled, d.circuit, c.attempts, c.failed, m.missed) AS status,
+               coalesce(m.missed, 0) AS missed
         FROM vector_internal.destinations d
+        LEFT JOIN vector_internal.missed_counts(ids) m ON m.endpoint_id = d.id
         LEFT JOIN (SELECT endpoint_id, sum(attempts)::bigint AS attempts,
                           sum(attempts) FILTER (WHERE NOT success)::bigint AS failed,
                           max(last_at) FILTER (WHERE NOT success) AS last_failure_at
@@ -88,10 +90,10 @@ BEGIN
         WHERE NOT d.deleted AND (d.kind = 'endpoint' OR c.attempts > 0)
           AND d.tenant IS NOT NULL AND (ids IS NULL OR d.tenant = only_tenant)
     ), attention AS (
-        SELECT tenant, count(*) AS total, jsonb_agg(jsonb_build_object(
+        SELECT tenant, count(*) AS total, sum(missed) AS missed, jsonb_agg(jsonb_build_object(
                    'endpoint_id', id, 'url', vector_internal.without_query(url), 'status', status,
                    'disabled_reason', split_part(disabled_reason, ':', 1),
-                   'attempts', attempts, 'failed_attempts', failed,
+                   'attempts', attempts, 'failed_attempts', failed, 'missed', missed,
                    'success_rate', vector_internal.success_rate(attempts, failed),
                    'last_error', (SELECT vector_internal.customer_error(h.error, h.cause)
                                   FROM vector_internal.scoped_history h
@@ -99,7 +101,8 @@ BEGIN
                                     AND NOT h.success LIMIT 1))
                    ORDER BY place) FILTER (WHERE place <= 10) AS list
         FROM (SELECT *, row_number() OVER (PARTITION BY tenant
-                                           ORDER BY vector_internal.status_rank(status), failed DESC, url, id) AS place
+                                           ORDER BY vector_internal.status_rank(status), missed DESC, failed DESC,
+                                                    url, id) AS place
               FROM endpoints WHERE status IN ('disabled', 'failing', 'degraded')) e
         GROUP BY tenant
     )
@@ -112,7 +115,7 @@ BEGIN
                                     'failed_attempts', coalesce(d.failed[array_position(d.days, day)], 0))), '[]')
                          FROM generate_series(0, last_day - first_day) n, LATERAL (SELECT first_day + n) c (day)),
                'attention', coalesce(a.list, '[]'), 'attention_total', coalesce(a.total, 0),
-               'top_errors', coalesce(e.list, '[]'))
+               'missed', coalesce(a.missed, 0), 'top_errors', coalesce(e.list, '[]'))
            || jsonb_strip_nulls(jsonb_build_object('name', settings -> tenant -> 'name'))
     FROM (SELECT tenant, zone, vector_internal.day_of(since, zone) AS first_day,
                  vector_internal.day_of(until - interval '1 microsecond', zone) AS last_day

@@ -147,6 +147,7 @@ BEGIN
     FROM (SELECT i, vector_internal.one_line(e ->> 'url', 200) AS url,
                  vector_internal.one_line(e ->> 'last_error', 300) AS error,
                  initcap(vector_internal.one_line(e ->> 'status', 20) COLLATE "C") AS status,
+                 coalesce(vector_internal.format_count(nullif((e ->> 'missed')::numeric, 0)) || ' missed, ', '') ||
                  CASE WHEN (e ->> 'attempts')::numeric = 0 THEN 'no attempts in this period'
                       ELSE format('%s of %s attempts failed',
                                   vector_internal.format_count((e ->> 'failed_attempts')::numeric),
