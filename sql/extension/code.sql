@@ -27,6 +27,7 @@
 \ir tasks/tasks.sql
 \ir tasks/callbacks.sql
 
+\ir retention/period.sql
 \ir retention/retention.sql
 
 \ir tenants/erasure.sql

@@ -10,3 +10,5 @@
 \ir 0.2.0/portal.sql
 \ir 0.2.0/sources.sql
 \ir 0.2.0/contacts.sql
+\ir 0.2.0/idempotency.sql
+\ir 0.2.0/retention.sql

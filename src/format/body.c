@@ -29,6 +29,12 @@ format_time(TimestampTz time, char text[TIME_TEXT_SIZE])
 	return span_of(text);
 }
 
+bool
+message_is_test(const Row *message)
+{
+	return !row_is_null(message, MESSAGE_KIND) && DatumGetChar(row_datum(message, MESSAGE_KIND)) == KIND_TEST;
+}
+
 Span
 body_write(Draft *draft, const Row *endpoint, const Row *message)
 {
@@ -42,7 +48,8 @@ body_write(Draft *draft, const Row *endpoint, const Row *message)
 						 .type = row_text(message, MESSAGE_EVENT_TYPE),
 						 .timestamp = format_time(row_time(message, MESSAGE_CREATED_AT), time),
 						 .tenant = draft_utf8(row_text(message, MESSAGE_TENANT)),
-						 .data = draft_utf8(row_text(message, MESSAGE_PAYLOAD))};
+						 .data = draft_utf8(row_text(message, MESSAGE_PAYLOAD)),
+						 .is_test = message_is_test(message)};
 
 	if (format == NULL)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("the format of the endpoint is damaged"));

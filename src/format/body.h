@@ -11,4 +11,7 @@
 /* Returns its content type. */
 extern Span body_write(Draft *draft, const Row *endpoint, const Row *message);
 
+/* Whether it is a test or an example, which a receiver must be able to tell from a real event. */
+extern bool message_is_test(const Row *message);
+
 #endif

@@ -32,6 +32,12 @@ append_tenant(StringInfo out, const Event *event)
 	}
 }
 
+static void
+close_envelope(StringInfo out, const Event *event)
+{
+	appendStringInfoString(out, event->is_test ? ",\"test\":true}" : "}");
+}
+
 static TemplateProblem
 fill(Span template, const Event *event, const Chat *chat, int max_bytes, StringInfo out)
 {
@@ -44,7 +50,7 @@ fill(Span template, const Event *event, const Chat *chat, int max_bytes, StringI
 	append_member(&document, "\",\"timestamp\":\"", event->timestamp);
 	append_tenant(&document, event);
 	append_member(&document, "\",\"data\":", event->data);
-	appendStringInfoChar(&document, '}');
+	close_envelope(&document, event);
 	problem = template_render(template, (Span){document.data, document.len}, chat, max_bytes, out);
 	text_free(&document);
 	return problem;
@@ -60,7 +66,7 @@ write_json(const Layout *layout, const Event *event, StringInfo out)
 		append_member(out, "{\"type\":\"", event->type);
 		append_member(out, "\",\"timestamp\":\"", event->timestamp);
 		append_member(out, "\",\"data\":", event->data);
-		appendStringInfoChar(out, '}');
+		close_envelope(out, event);
 	}
 	else
 		text_append(out, event->data);
@@ -81,7 +87,7 @@ write_cloudevent(const Layout *layout, const Event *event, StringInfo out)
 	append_tenant(out, event);
 	appendStringInfoString(out, "\",\"datacontenttype\":\"application/json\",\"data\":");
 	problem = write_json(&bare, event, out);
-	appendStringInfoChar(out, '}');
+	close_envelope(out, event);
 	return problem;
 }
 

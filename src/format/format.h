@@ -15,6 +15,7 @@ typedef struct Event
 	Span timestamp;
 	Span tenant; /* empty for none */
 	Span data;	 /* JSON */
+	bool is_test;
 } Event;
 
 typedef struct Layout Layout;

@@ -57,6 +57,8 @@ compose_request(Draft *draft, const Row *endpoint, const Row *message, Timestamp
 	signing_add_headers(draft, endpoint,
 						one_off ? row_text(message, MESSAGE_SECRET) : row_text(endpoint, ENDPOINT_SECRET), now);
 	add_format_headers(draft, endpoint, message);
+	if (message_is_test(message))
+		draft_add_header(draft, "webhook-test", span_of("true"));
 	if (!headers.isnull)
 		add_custom_headers(draft, headers.value);
 }

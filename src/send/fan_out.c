@@ -151,20 +151,22 @@ offer_to_tenant(FanOut *fan_out)
 		offer_to(fan_out, endpoint);
 }
 
+/* tenant is the one that it must have, be that none; or NULL for any. */
 static Row *
-find_endpoint(Store *store, const pg_uuid_t *id, NullableDatum tenant)
+find_endpoint(Store *store, const pg_uuid_t *id, const NullableDatum *tenant)
 {
 	Row *endpoint = store_find(store, ENDPOINTS_BY_ID, id);
 	char text[ID_TEXT_SIZE];
 
 	if (endpoint != NULL && row_is_null(endpoint, ENDPOINT_DELETED_AT) &&
 		text_equals(row_text(endpoint, ENDPOINT_KIND), span_of("endpoint")) &&
-		(tenant.isnull || text_equals(row_text(endpoint, ENDPOINT_TENANT), value_text(tenant.value))))
+		(tenant == NULL ||
+		 text_equals(row_text(endpoint, ENDPOINT_TENANT), tenant->isnull ? span_of("") : value_text(tenant->value))))
 		return endpoint;
 
 	id_format(id, text);
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("endpoint \"%s\" does not exist", text),
-			errhint("Look it up in vector_endpoints, and check the tenant if you passed one."));
+			errhint("Look it up in vector_endpoints, and pass its tenant if it has one."));
 }
 
 static void
@@ -184,7 +186,7 @@ offer_to_listed(FanOut *fan_out)
 	qsort(ids, count, UUID_LEN, id_compare);
 	count = qunique(ids, count, UUID_LEN, id_compare);
 	for (size_t i = 0; i < count; i++)
-		offer_to(fan_out, find_endpoint(fan_out->store, &ids[i], fan_out->outgoing->tenant));
+		offer_to(fan_out, find_endpoint(fan_out->store, &ids[i], &fan_out->outgoing->tenant));
 }
 
 void
@@ -210,7 +212,7 @@ vector_webhooks_filter_failed(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("filter_failed()");
 	*id = id_generate();
 	fan_out.store = store_open(GetActiveSnapshot());
-	insert_dead_letter(&fan_out, find_endpoint(fan_out.store, PG_GETARG_UUID_P(1), ARG_NULL), id,
+	insert_dead_letter(&fan_out, find_endpoint(fan_out.store, PG_GETARG_UUID_P(1), NULL), id,
 					   value_cstring(PG_GETARG_DATUM(2)));
 	store_close(fan_out.store);
 	PG_RETURN_UUID_P(id);

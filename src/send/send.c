@@ -24,6 +24,18 @@
 PG_FUNCTION_INFO_V1(vector_webhooks_send);
 PG_FUNCTION_INFO_V1(vector_webhooks_store_message);
 
+/* The id of the first message with this one's key. */
+static pg_uuid_t *
+claim_key(const Row *row, const pg_uuid_t *id)
+{
+	NullableDatum tenant = row_nullable(row, MESSAGE_TENANT);
+	NullableDatum key = row_nullable(row, MESSAGE_IDEMPOTENCY_KEY);
+
+	if (!catalog_is_current())
+		return DatumGetUUIDP(CALL_SQL(claim_idempotency_key, tenant, key, ARG_UUID(id)).value);
+	return DatumGetUUIDP(CALL_SQL(claim_key, tenant, key, row_nullable(row, MESSAGE_EVENT_TYPE), ARG_UUID(id)).value);
+}
+
 /*
  * Every message is stored here.  Returns false, and changes id to that of the first, if its idempotency key is a
  * repeat.
@@ -35,9 +47,7 @@ store_message(Store *store, Row *row, pg_uuid_t *id, const char *traceparent)
 
 	if (!row_is_null(row, MESSAGE_IDEMPOTENCY_KEY))
 	{
-		pg_uuid_t *first_id = DatumGetUUIDP(CALL_SQL(claim_idempotency_key, row_nullable(row, MESSAGE_TENANT),
-													 row_nullable(row, MESSAGE_IDEMPOTENCY_KEY), ARG_UUID(id))
-												.value);
+		pg_uuid_t *first_id = claim_key(row, id);
 
 		if (id_compare(first_id, id) != 0)
 		{

@@ -115,7 +115,7 @@ class Vector(Sender):
         self.session.sql("SELECT vector_endpoint_resume(id) FROM vector_endpoints")
 
     def delete_log(self, older_than: str) -> None:
-        self.database.sql("CALL vector_retention_run(%s)", older_than)
+        self.database.sql("CALL vector_retention_run(%s, force => true)", older_than)
 
     def disk_bytes(self) -> int:
         """Of messages and their log, with indexes."""

@@ -94,7 +94,7 @@ class Site:
                                         for table in ("queue", "messages", "history", "tasks", "runs")), self.name)
 
     def expire(self) -> None:
-        self.db.sql("SELECT vector_retention('0')")
+        self.db.sql("SELECT vector_retention('0', force => true)")
 
 
 Fault = Callable[[Site], None]

@@ -28,12 +28,12 @@ def test_columns_may_move_and_new_ones_get_their_defaults(db, receiver):
     ("ALTER TABLE vector_internal.messages ADD required int NOT NULL", "required", "23502"),
     ("DROP INDEX vector_internal.endpoints_tenant; CREATE INDEX endpoints_tenant ON vector_internal.endpoints (id)",
      "endpoints_tenant", "55000"),
-    ("""ALTER FUNCTION vector_internal.claim_idempotency_key RENAME TO set_aside;
-        CREATE FUNCTION vector_internal.claim_idempotency_key(text, text, text) RETURNS uuid RETURN $3::uuid""",
-     "claim_idempotency_key", "55000"),
-    ("""ALTER FUNCTION vector_internal.claim_idempotency_key RENAME TO set_aside;
-        CREATE FUNCTION vector_internal.claim_idempotency_key(text, text, uuid) RETURNS int RETURN 1""",
-     "claim_idempotency_key", "55000"),
+    ("""ALTER FUNCTION vector_internal.claim_key RENAME TO set_aside;
+        CREATE FUNCTION vector_internal.claim_key(text, text, text, text) RETURNS uuid RETURN $4::uuid""",
+     "claim_key", "55000"),
+    ("""ALTER FUNCTION vector_internal.claim_key RENAME TO set_aside;
+        CREATE FUNCTION vector_internal.claim_key(text, text, text, uuid) RETURNS int RETURN 1""",
+     "claim_key", "55000"),
 ], ids=["name", "type", "no default", "index", "argument", "result"])
 def test_a_mismatch_fails_a_send_with_its_name(db, change, named, state):
     with db.connect() as session:

@@ -16,6 +16,7 @@ KEPT = "zq7kept"
 WITHOUT_TENANTS = {
     "event_types": "the catalogue is the application's",
     "workflows": "definitions serve all tenants",
+    "idempotency_keys": "only an update from 0.2.0 leaves rows in it",
     "features": "features have no tenant",
     "trips": "features have no tenant",
     "failure_rate_rule": "one rule for all",

@@ -196,7 +196,11 @@ def test_a_copy_holds_handlers_and_retention_and_erasure_keep_to_their_rows(db):
         receive(db, b"1", source=tenant)
     create(db)
     receive(db, b"1")
-    db.sql("CREATE ROLE viewer LOGIN; SELECT vector_grant('viewer', 'reader', 'acme'), vector_retention('0')")
+    db.sql("CREATE ROLE viewer LOGIN; SELECT vector_grant('viewer', 'reader', 'acme'), vector_retention('0', force => true)")
+    assert db.column("SELECT source FROM vector_inbox ORDER BY 1") == ["acme", "globex", "shop"]
+    db.sql("SELECT vector_schedule_maintenance('0', force => true)")
+    assert db.value("SELECT detail FROM vector_doctor() WHERE item = 'unhandled' AND NOT ok").startswith("3 received")
+    db.sql("SELECT vector_expunge(id) FROM vector_inbox WHERE tenant IS NULL; SELECT vector_retention()")
     assert db.column("SELECT source FROM vector_inbox ORDER BY 1") == ["acme", "globex"]
     with db.connect(user="viewer") as viewer:
         assert viewer.rows("SELECT name, payload FROM vector_sources, vector_inbox") == [("acme", 1)]

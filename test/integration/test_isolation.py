@@ -91,7 +91,7 @@ def test_a_row_that_cannot_be_changed_while_picking_waits_alone(db, receiver, ch
 
 # Each is in the way of what a worker writes about an origin that is failing.
 OBSTACLES = {
-    "retention": "SELECT vector_retention('0')",
+    "retention": "SELECT vector_retention('0', force => true)",
     "a row lock": "SELECT FROM vector_internal.outages FOR UPDATE",
     "a unique index": """INSERT INTO vector_internal.outages
                          SELECT endpoint_id, 0, 1 FROM vector_internal.queue LIMIT 1 ON CONFLICT DO NOTHING""",

@@ -121,7 +121,7 @@ def test_a_sum_keeps_what_a_deleted_endpoint_counted(db, endpoint, receiver):
     db.wait_for("SELECT count(*) FROM vector_internal.tracked_endpoints() WHERE endpoint_id = %s", 0, endpoint)
     for _ in range(2):
         assert [successes(labels) for labels in ("endpoint", "tenant", "none")] == [[], [3], [3]]
-        db.sql("SELECT vector_retention('0')")
+        db.sql("SELECT vector_retention('0', force => true)")
 
 
 def test_the_rules_fire_on_the_sums_of_a_tenant(db, receiver, tmp_path):

@@ -16,7 +16,7 @@ def test_repacking_beside_senders_and_a_worker_loses_nothing(db, receiver, requi
     receiver.script("/", lambda request: 200 if request.id in seen else seen.add(request.id) or 500)
     files = """SELECT relfilenode FROM pg_class
                WHERE relnamespace = 'vector_internal'::regnamespace AND relname = ANY (%s)"""
-    tables = ["queue", "messages", "history", "endpoints", "idempotency_keys"]
+    tables = ["queue", "messages", "history", "endpoints", "message_keys"]
     before, pids, sent = db.column(files, tables), worker_pids(db), []
     send = """SELECT vector_send('a', '{}', 'busy', gen_random_uuid()::text, ordering_key => key)
               FROM unnest(ARRAY[NULL, (random() * 20)::int::text]) key"""

@@ -70,7 +70,7 @@ def test_replay_does_not_repeat_what_retention_has_forgotten(db, receiver):
     db.sql("SELECT vector_endpoint_pause(id) FROM vector_endpoints WHERE id <> %s", served)
     db.sql("SELECT vector_send('a', '{}', 'acme')")
     db.wait_for(STATUSES, ("succeeded", 1), served)
-    assert db.row("SELECT deliveries, messages FROM vector_retention('0')") == (1, 0)
+    assert db.row("SELECT deliveries, messages FROM vector_retention('0', force => true)") == (1, 0)
     db.sql("SELECT vector_retention('30 days')")
     assert db.value(REPLAY, served) == 0
     assert db.value(REPLAY, db.value("SELECT vector_endpoint_create(%s, 'acme')", receiver.url("/new"))) == 1
@@ -83,7 +83,7 @@ def test_nor_during_a_run_of_retention_or_after_one_that_was_interrupted(db, rec
 
     with db.connect() as blocker, db.connect() as runner, ThreadPoolExecutor() as pool, blocker.transaction():
         blocker.sql("LOCK vector_internal.messages IN SHARE MODE")
-        run = pool.submit(runner.error, "CALL vector_retention_run('0')")
+        run = pool.submit(runner.error, "CALL vector_retention_run('0', force => true)")
         db.wait_for("SELECT %s = ANY (pg_blocking_pids(%s))", True, blocker.pid, runner.pid)
         assert db.rows(STATUSES, endpoint_id) == []
         assert db.value("SELECT vector_replay(%s, '-infinity', dry_run => true)", endpoint_id) == 0
@@ -96,7 +96,7 @@ def test_nor_during_a_run_of_retention_or_after_one_that_was_interrupted(db, rec
 def test_a_dry_run_of_retention_keeps_nothing_from_a_replay(db, receiver):
     endpoint_id = db.value("SELECT vector_endpoint_create(%s, 'acme', '{b}')", receiver.url("/"))
     db.sql("SELECT vector_send('a', '{}', 'acme'), vector_endpoint_update(%s, event_types => '{a}')", endpoint_id)
-    db.sql("SELECT vector_retention('0', dry_run => true)")
+    db.sql("SELECT vector_retention('0', force => true, dry_run => true)")
     assert db.value(REPLAY, endpoint_id) == 1
 
 

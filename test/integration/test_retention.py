@@ -13,7 +13,7 @@ ORPHANS = """SELECT count(*) FROM vector_deliveries d
 
 
 def retention(db, older_than="30 days", batch_size=5000, dry_run=False):
-    return db.row("SELECT * FROM vector_retention(%s, %s, %s)", older_than, batch_size, dry_run)
+    return db.row("SELECT * FROM vector_retention(%s, %s, %s, force => true)", older_than, batch_size, dry_run)
 
 
 @pytest.mark.parametrize("batch_size", [1, 7, 5000])
@@ -58,7 +58,7 @@ def test_everything_finished_goes(db, receiver):
     assert retention(db, "1 hour")[:3] == (0, 0, 0) and db.value("SELECT count(*) FROM vector_internal.endpoints") == 4
 
     assert retention(db, "0", dry_run=True)[:3] == retention(db, "0")[:3] == (3, 3, 4)
-    for table in ("history", "messages", "idempotency_keys", "events", "outages", "alert_throttles"):
+    for table in ("history", "messages", "message_keys", "events", "outages", "alert_throttles"):
         assert db.rows(f"TABLE vector_internal.{table}") == []
     assert db.column("SELECT status FROM vector_mail") == ["pending"]
     assert db.rows("SELECT kind, tenant FROM vector_internal.endpoints ORDER BY 1") == [
@@ -152,10 +152,53 @@ def test_bad_input_is_refused(db):
         assert db.error(f"SELECT vector_retention({arguments})").pgcode in ("22023", "22004")
 
 
-@pytest.mark.parametrize("call", ["SELECT vector_retention(%s)", "CALL vector_retention_run(%s)"])
-def test_a_period_under_an_hour_draws_a_warning_that_names_the_unit(db, call):
-    with db.connect() as session:
-        for older_than in ("1 hour", "30"):
-            session.sql(call, older_than)
-        [warning] = [notice for notice in session.notices if notice.startswith("WARNING")]
-    assert "(30 seconds)" in warning and "'30 days'" in warning
+def ages(db):
+    return db.column("SELECT extract(day FROM now() - created_at)::int FROM vector_messages ORDER BY 1")
+
+
+def add_messages(db, *days):
+    history = History(db)
+    for age in days:
+        history.add_many(history.endpoint(), datetime.now(timezone.utc) - age * DAY - DAY / 2, 1)
+    history.write()
+
+
+def test_a_period_under_an_hour_needs_force(db):
+    add_messages(db, 1)
+    for call in ("SELECT vector_retention(%s)", "CALL vector_retention_run(%s)",
+                 "SELECT vector_schedule_maintenance(%s)"):
+        for older_than in ("30", "59 min", "0"):
+            error = db.error(call, older_than)
+            assert error.pgcode == "22023" and "force => true" in error.diag.message_hint
+    assert db.error("CALL vector_internal.retention_run('00:00:30')").pgcode == "22023"
+
+    db.sql("SELECT vector_schedule_maintenance('30', force => true)")
+    assert ages(db) == [1]
+    db.sql("CALL vector_retention_run()")
+    assert ages(db) == []
+
+
+def test_the_period_is_stored_once_even_without_pg_cron(db):
+    add_messages(db, 10, 40, 70, 100)
+    assert db.value("SELECT messages FROM vector_retention(dry_run => true)") == 3
+    db.sql("CREATE ROLE operator LOGIN; SELECT vector_grant('operator', 'admin')")
+    with db.connect(user="operator") as operator:
+        operator.sql("SELECT vector_schedule_maintenance('90 days')")
+        assert "no job is scheduled" in operator.notices[0] and "CREATE EXTENSION pg_cron" in operator.notices[0]
+        operator.sql("SELECT vector_retention()")
+        operator.sql("CALL vector_retention_run()")
+        db.sql("CALL vector_internal.retention_run('30 days')")
+        assert ages(db) == [10, 40, 70]
+
+        # A period that is named counts for that call alone.
+        operator.sql("SELECT vector_retention('60 days')")
+        add_messages(db, 80)
+        db.sql("CALL vector_internal.retention_run()")
+        assert ages(db) == [10, 40, 80]
+
+
+def test_the_period_of_a_job_that_the_last_release_made_elsewhere_is_kept(db):
+    add_messages(db, 40, 100)
+    db.sql("CALL vector_internal.retention_run('90 days')")
+    db.sql("SELECT vector_retention()")
+    assert ages(db) == [40]

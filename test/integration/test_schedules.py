@@ -102,7 +102,7 @@ def test_maintenance_keeps_what_a_call_leaves_out(cron):
     shown = "SELECT name, cron, older_than, url FROM vector_schedules ORDER BY 1"
     assert cron.rows(shown) == [("vector_reports", "0 1 30 2 *", None, "https://app.test/"),
                                 ("vector_retention", "0 0 31 2 *", 90 * DAY, None)]
-    assert cron.value("SELECT command FROM cron.job WHERE jobname ~ 'retention'").endswith("('90 days')")
+    assert cron.value("SELECT command FROM cron.job WHERE jobname ~ 'retention'").endswith("retention_run()")
     cron.sql("SELECT vector_schedule_maintenance(dashboard_url => '')")
     assert cron.rows(shown)[0].url is None
 
@@ -114,17 +114,16 @@ def test_maintenance_keeps_what_a_call_leaves_out(cron):
         copys_job.sql("CALL vector_internal.retention_run('30 days')")
         cron.sql("SELECT vector_unschedule('vector_retention')")
         copys_job.sql("CALL vector_internal.retention_run('30 days')")
+    cron.sql("SELECT vector_retention()")
     assert cron.value("SELECT count(*) FROM vector_attempts") == 3
 
 
-def test_a_call_about_reports_says_when_it_starts_retention_and_leaves_it_off(cron):
+def test_a_call_about_reports_schedules_no_deletion(cron):
     cron.cluster.set(vector_smtp_url="smtp://127.0.0.1:1", vector_mail_from="hooks@acme.test")
-    with cron.connect() as session:
-        for _ in range(2):
-            session.sql("SELECT vector_schedule_maintenance(reports_cron => '0 0 30 2 *')")
-        [notice] = session.notices
-    assert "30 days" in notice and "vector_unschedule('vector_retention')" in notice
+    cron.sql("SELECT vector_schedule_maintenance(reports_cron => '0 0 30 2 *')")
+    assert cron.column("SELECT jobname FROM cron.job") == ["vector:vector_reports"]
 
+    cron.sql("SELECT vector_schedule_maintenance()")
     cron.sql("SELECT cron.alter_job(job_id, active => false) FROM vector_schedules WHERE kind = 'retention'")
     cron.sql("SELECT vector_schedule_maintenance(dashboard_url => 'https://app.test/')")
     assert cron.column("SELECT kind FROM vector_schedules WHERE active") == ["reports"]
@@ -183,7 +182,7 @@ def test_on_a_stock_cluster_failures_show_and_the_recipe_mends_them(new_cluster,
 
     db.sql("""INSERT INTO cron.job_run_details (jobid, runid, database, command, status, end_time)
               VALUES (99, -1, 'postgres', 'VACUUM', 'succeeded', '2020-01-01')""")
-    db.sql("CALL vector_retention_run('0')")
+    db.sql("CALL vector_retention_run('0', force => true)")
     assert db.rows("SELECT left(command, 4), status FROM cron.job_run_details ORDER BY runid") == [
         ("VACU", "succeeded"), ("CALL", "succeeded")]
 
@@ -236,14 +235,6 @@ def test_what_the_last_release_made_keeps_working(cron, receiver):
     with cron.connect() as session, session.transaction(rollback=True):
         session.sql("SELECT vector_notifier_test(id) FROM vector_notifiers, generate_series(1, 5)")
         assert session.value("SELECT max(due_at) - now() > '9 s' FROM vector_internal.queue")
-
-
-def test_retention_without_a_unit_draws_a_warning(cron):
-    with cron.connect() as session, session.transaction(rollback=True):
-        session.sql("SELECT vector_schedule_maintenance('30 days')")
-        assert session.notices == []
-        session.sql("SELECT vector_schedule_maintenance('30')")
-        assert "only the last 00:00:30" in session.notices[0] and "'30 days'" in session.notices[0]
 
 
 def test_a_restored_schedule_is_held(cron, receiver):

@@ -225,7 +225,7 @@ def test_a_call_keeps_its_id_after_retention_deleted_the_message(db, receiver):
     run = reach(db, start(db), "failed").id
     with db.connect() as session, session.transaction():
         session.sql("SELECT vector_workflow_retry(%s)", run)
-        db.wait_for("SELECT (SELECT count(*) FROM vector_retention('0')) = 1 AND NOT EXISTS (TABLE vector_messages)")
+        db.wait_for("SELECT (SELECT count(*) FROM vector_retention('0', force => true)) = 1 AND NOT EXISTS (TABLE vector_messages)")
     reach(db, run, "completed")
     first, second = receiver.requests()
     assert (first.id, first.body) == (second.id, second.body)
@@ -287,7 +287,7 @@ def test_retention_deletes_finished_runs_and_old_events(db):
 
     db.sql("SELECT vector_retention('1 hour')")
     assert db.value("SELECT count(*) FROM vector_workflow_runs") == 4
-    db.sql("SELECT vector_retention('0', batch_size => 2)")
+    db.sql("SELECT vector_retention('0', force => true, batch_size => 2)")
     assert db.column("SELECT id FROM vector_workflow_runs") == [waiting]
     assert db.column("SELECT run_id FROM vector_internal.checkpoints") == [waiting]
     assert db.value("SELECT count(*) FROM vector_internal.workflow_events") == 0

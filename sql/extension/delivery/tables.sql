@@ -170,7 +170,16 @@ CREATE INDEX history_missed ON vector_internal.history (endpoint_id, message_id)
 
 \ir fill.sql
 
--- Apart from messages, so that a send without a key pays nothing for it.
+-- Idempotency keys.  Apart from messages, so that a send without a key pays nothing for it.
+CREATE TABLE vector_internal.message_keys (
+    tenant text NOT NULL,                       -- '' for no tenant
+    key text NOT NULL,
+    event_type text NOT NULL,                   -- '' for a request
+    message_id uuid NOT NULL,
+    PRIMARY KEY (tenant, key, event_type)
+);
+
+-- The keys that 0.2.0 stored, without their type.  Senders only read it, and retention empties it.
 CREATE TABLE vector_internal.idempotency_keys (
     tenant text NOT NULL,                       -- '' for no tenant
     key text NOT NULL,

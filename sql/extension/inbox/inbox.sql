@@ -15,13 +15,14 @@ COMMENT ON VIEW @extschema@.vector_inbox IS
     'the webhooks that vector_receive accepted: stored, or pending, succeeded or failed if the source has a handler';
 CALL vector_setup.allow('any reader', 'vector_inbox');
 
+-- The sender has had its 2xx, so until a webhook is handled or expunged, ours is the only copy.
 CREATE FUNCTION vector_internal.expire_inbox(INOUT s vector_internal.retention_state) LANGUAGE plpgsql AS $$
 DECLARE
     last_id constant uuid := vector_internal.end_of_batch(s, 'inbox');
 BEGIN
     DELETE FROM vector_internal.inbox WHERE ctid = ANY (ARRAY(
         SELECT i.ctid FROM vector_internal.inbox i
-        WHERE i.id > s.position AND i.id <= last_id AND i.status <> 'pending'
+        WHERE i.id > s.position AND i.id <= last_id AND i.status IN ('succeeded', 'expunged')
           AND (i.finished_at IS NULL OR i.finished_at < s.cutoff)
           -- Erasure finds a forwarded message through this row.
           AND NOT EXISTS (SELECT FROM vector_internal.messages m WHERE m.id = i.id OFFSET 0)
@@ -78,3 +79,24 @@ BEGIN
     WHERE n > 0 OR EXISTS (SELECT FROM vector_internal.sources);
 END $$;
 CALL vector_setup.register('doctor', 'examine_inbox');
+
+-- What retention passes over is the oldest that there is, so the start of the table is enough to read.
+CREATE FUNCTION vector_internal.examine_unhandled() RETURNS SETOF vector_internal.finding
+    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    period constant interval := vector_internal.retention_period();
+BEGIN
+    RETURN QUERY
+    SELECT f.*
+    FROM (SELECT count(*), max(oldest.source)
+          FROM (SELECT i.source, i.status FROM vector_internal.inbox i
+                WHERE i.id < vector_internal.id_floor(now() - period) ORDER BY i.id LIMIT 100000) oldest
+          WHERE oldest.status NOT IN ('succeeded', 'expunged')) waiting (n, one),
+         vector_internal.make_finding(
+             'unhandled', false, '',
+             format('%s%s received webhooks are older than %s and were never handled, one from "%s"',
+                    CASE WHEN n = 100000 THEN 'at least ' END, n, period, one),
+             'Retention keeps them. Have them handled with vector_inbox_retry, or give them up with vector_expunge.') f
+    WHERE n > 0;
+END $$;
+CALL vector_setup.register('doctor', 'examine_unhandled');

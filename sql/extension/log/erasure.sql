@@ -21,7 +21,8 @@ CREATE FUNCTION vector_internal.erase_log(tenant text, dry_run boolean) RETURNS 
 DECLARE
     of_endpoints constant text := vector_internal.refers_to('endpoint_id', 'endpoints');
     counts constant jsonb := jsonb_build_object(
-        'idempotency_keys', vector_internal.erase_rows('idempotency_keys', tenant, dry_run),
+        'idempotency_keys', vector_internal.erase_rows('message_keys', tenant, dry_run)
+                            + vector_internal.erase_rows('idempotency_keys', tenant, dry_run),
         'messages', vector_internal.erase_rows('messages', tenant, dry_run),
         'pending_deliveries', vector_internal.erase_pending(tenant, dry_run),
         'history', vector_internal.erase_rows('history', tenant, dry_run));

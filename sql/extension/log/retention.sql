@@ -8,7 +8,7 @@ CREATE VIEW vector_internal.expirable_history AS
        OR NOT EXISTS (SELECT FROM vector_internal.tasks t WHERE t.subject = h.message_id OFFSET 0);
 
 CREATE VIEW vector_internal.expirable_messages AS
-    SELECT m.ctid AS row_id, m.id, m.kind, m.tenant, m.idempotency_key FROM vector_internal.messages m
+    SELECT m.ctid AS row_id, m.id, m.kind, m.tenant, m.idempotency_key, m.event_type FROM vector_internal.messages m
     WHERE NOT EXISTS (SELECT FROM vector_internal.queue q WHERE q.message_id = m.id OFFSET 0)
       AND (m.kind <> vector_internal.kind('call')
            OR NOT EXISTS (SELECT FROM vector_internal.tasks t WHERE t.subject = m.id OFFSET 0));
@@ -51,20 +51,26 @@ DECLARE
         SELECT m.row_id FROM vector_internal.expirable_messages m
         WHERE m.id > s.position AND m.id <= last_id FOR UPDATE SKIP LOCKED);
     key_rows tid[];
+    untyped_key_rows tid[];
 BEGIN
     WITH gone AS (
         DELETE FROM vector_internal.expirable_messages m
         WHERE m.row_id = ANY (locked)
           AND NOT EXISTS (SELECT FROM vector_internal.history h WHERE h.message_id = m.id OFFSET 0)
-        RETURNING m.id, m.kind, m.tenant, m.idempotency_key
+        RETURNING m.id, m.kind, m.tenant, m.idempotency_key, m.event_type
     )
     SELECT s.messages + count(*) FILTER (WHERE g.kind <> vector_internal.kind('alert')),
+           array_agg((SELECT k.ctid FROM vector_internal.message_keys k
+                      WHERE k.tenant = coalesce(g.tenant, '') AND k.key = g.idempotency_key
+                        AND k.event_type = coalesce(g.event_type, '') AND k.message_id = g.id))
+               FILTER (WHERE g.idempotency_key IS NOT NULL),
            array_agg((SELECT k.ctid FROM vector_internal.idempotency_keys k
                       WHERE k.tenant = coalesce(g.tenant, '') AND k.key = g.idempotency_key AND k.message_id = g.id))
                FILTER (WHERE g.idempotency_key IS NOT NULL)
-    INTO s.messages, key_rows FROM gone g;
+    INTO s.messages, key_rows, untyped_key_rows FROM gone g;
 
-    DELETE FROM vector_internal.idempotency_keys WHERE ctid = ANY (key_rows);
+    DELETE FROM vector_internal.message_keys WHERE ctid = ANY (key_rows);
+    DELETE FROM vector_internal.idempotency_keys WHERE ctid = ANY (untyped_key_rows);
     s.position := last_id;
 END $$;
 

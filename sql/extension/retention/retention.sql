@@ -14,27 +14,15 @@ BEGIN
     INTO last_id USING s.position, vector_internal.id_floor(s.cutoff), s.batch_size;
 END $$;
 
--- An interval without a unit is seconds, so '30' deletes nearly everything.
-CREATE FUNCTION vector_internal.warn_of_short_retention(older_than interval) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF older_than < interval '1 hour' THEN
-        RAISE WARNING 'retention will keep only the last % of the log (% seconds)',
-                      older_than, trim_scale(extract(epoch FROM older_than))
-            USING HINT = 'A number without a unit means seconds. For days, write, say, ''30 days''.';
-    END IF;
-END $$;
-
 -- The cutoff is stored before anything goes, so that vector_replay knows of a run that is under way or was cut short.
-CREATE FUNCTION vector_internal.retention_start(older_than interval, batch_size int, dry_run boolean DEFAULT false)
+CREATE FUNCTION vector_internal.retention_start(older_than interval, batch_size int, dry_run boolean, force boolean)
     RETURNS vector_internal.retention_state
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     cutoff timestamptz;
 BEGIN
-    PERFORM vector_internal.check_range('older_than', vector_internal.require('older_than', older_than),
-                                        '0', '100 years'),
-            vector_internal.check_range('batch_size', vector_internal.require('batch_size', batch_size), 1, 1000000),
-            vector_internal.warn_of_short_retention(older_than);
+    PERFORM vector_internal.check_period(older_than, force),
+            vector_internal.check_range('batch_size', vector_internal.require('batch_size', batch_size), 1, 1000000);
     PERFORM vector_internal.audit('retention.run', details => jsonb_build_object(
         'older_than', older_than, 'dry_run', nullif(vector_internal.require('dry_run', dry_run), false)));
     cutoff := least(now() - older_than, now());
@@ -81,11 +69,12 @@ END $$;
 CALL vector_setup.allow('admin', 'retention_step');
 
 CREATE FUNCTION vector_internal.vector_retention(
-    older_than interval DEFAULT '30 days', batch_size int DEFAULT 5000, dry_run boolean DEFAULT false,
+    older_than interval DEFAULT vector_internal.retention_period(), batch_size int DEFAULT 5000,
+    dry_run boolean DEFAULT false, force boolean DEFAULT false,
     OUT attempts bigint, OUT deliveries bigint, OUT messages bigint, OUT cutoff timestamptz)
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    s vector_internal.retention_state := vector_internal.retention_start(older_than, batch_size, dry_run);
+    s vector_internal.retention_state := vector_internal.retention_start(older_than, batch_size, dry_run, force);
 BEGIN
     IF dry_run THEN
         s := vector_internal.count_expired(s);
@@ -100,10 +89,11 @@ CALL vector_setup.expose('vector_retention', 'admin',
     'delete what is finished and older than older_than, in this transaction; dry_run only counts');
 
 -- A procedure that commits can have neither SECURITY DEFINER nor a search_path.
-CREATE PROCEDURE vector_internal.vector_retention_run(older_than interval DEFAULT '30 days',
-                                                      batch_size int DEFAULT 5000) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE vector_internal.vector_retention_run(
+    older_than interval DEFAULT vector_internal.retention_period(), batch_size int DEFAULT 5000,
+    force boolean DEFAULT false) LANGUAGE plpgsql AS $$
 DECLARE
-    s vector_internal.retention_state := vector_internal.retention_start(older_than, batch_size);
+    s vector_internal.retention_state := vector_internal.retention_start(older_than, batch_size, false, force);
 BEGIN
     WHILE s.phase IS NOT NULL LOOP
         COMMIT;

@@ -69,8 +69,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION vector_internal.job_command(s vector_internal.schedules) RETURNS text
-    LANGUAGE sql STABLE SET IntervalStyle = postgres
-    RETURN CASE s.kind WHEN 'retention' THEN format('CALL vector_internal.retention_run(%L)', s.older_than)
+    LANGUAGE sql STABLE
+    RETURN CASE s.kind WHEN 'retention' THEN 'CALL vector_internal.retention_run()'
                        ELSE format('SELECT vector_internal.run_schedule(%L)', s.id) END;
 
 -- Replaces the schedule's job, and returns the new one's id.  Scheduling over the old one would keep its host and port.

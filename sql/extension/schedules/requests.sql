@@ -82,7 +82,9 @@ BEGIN
     END IF;
     PERFORM vector_internal.audit('schedule.delete', s.tenant, details => jsonb_build_object('name', name))
     FROM vector_internal.schedules s WHERE s.name = name;
-    DELETE FROM vector_internal.schedules s WHERE s.name = name;
+    -- The period of retention outlasts its job.
+    UPDATE vector_internal.schedules s SET cron = NULL WHERE s.name = name AND s.kind = 'retention';
+    DELETE FROM vector_internal.schedules s WHERE s.name = name AND s.kind <> 'retention';
     PERFORM vector_internal.drop_job(name);
 END $$;
 CALL vector_setup.expose('vector_unschedule', 'admin',

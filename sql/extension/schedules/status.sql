@@ -27,7 +27,7 @@ CREATE VIEW @extschema@.vector_schedules WITH (security_barrier) AS
            s.older_than, e.error AS last_error
     FROM vector_internal.schedules s LEFT JOIN vector_internal.schedule_jobs() j USING (name)
     LEFT JOIN vector_internal.job_errors() e USING (job_id)
-    WHERE vector_internal.may_see(s.tenant);
+    WHERE vector_internal.may_see(s.tenant) AND (s.kind <> 'retention' OR s.cron IS NOT NULL);
 COMMENT ON VIEW @extschema@.vector_schedules IS
     'scheduled requests and maintenance, with their pg_cron jobs; without secrets';
 
@@ -40,7 +40,8 @@ CREATE FUNCTION vector_internal.retention_is_scheduled() RETURNS boolean
 
 CREATE FUNCTION vector_internal.examine_retention() RETURNS SETOF vector_internal.finding LANGUAGE sql
     RETURN vector_internal.make_finding(
-        'retention', vector_internal.retention_is_scheduled(), 'retention is scheduled',
+        'retention', vector_internal.retention_is_scheduled(),
+        format('retention is scheduled, and the period is %s', vector_internal.retention_period()),
         'no retention is scheduled in pg_cron, so the log may grow for ever',
         'Run SELECT vector_schedule_maintenance(), or CALL vector_retention_run() daily from your own scheduler.');
 

@@ -2,7 +2,7 @@ CREATE TABLE vector_internal.schedules (
     name text PRIMARY KEY,
     id uuid NOT NULL UNIQUE DEFAULT vector_internal.new_id(),
     kind text NOT NULL CHECK (kind IN ('request', 'retention', 'reports')),
-    cron text,                                  -- null, and no job, while reports have only a dashboard
+    cron text,                                  -- null, and no job, while there is only a dashboard or a period
     tenant text,
     url text,                                   -- for reports, the dashboard's
     payload json,

@@ -10,19 +10,28 @@ COMMENT ON FUNCTION @extschema@.vector_send(text, anycompatible, text, text, uui
     'send an event to a tenant''s subscribed endpoints once this transaction commits; returns the message id';
 CALL vector_setup.allow('sender', 'vector_send');
 
--- Returns the id of the first message with this key: message_id, unless the key is a repeat.
-CREATE FUNCTION vector_internal.claim_idempotency_key(tenant text, key text, message_id uuid) RETURNS uuid
+-- Returns the id of the first message with this key and event type: message_id, unless it is a repeat.
+CREATE FUNCTION vector_internal.claim_key(tenant text, key text, event_type text, message_id uuid) RETURNS uuid
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+#variable_conflict use_variable
 DECLARE
     first_id uuid;
 BEGIN
+    tenant := coalesce(tenant, '');
+    SELECT k.message_id INTO first_id FROM vector_internal.idempotency_keys k WHERE k.tenant = tenant AND k.key = key;
+    IF FOUND THEN
+        SELECT m.id INTO first_id FROM vector_internal.messages m
+        WHERE m.id = first_id AND m.event_type IS NOT DISTINCT FROM event_type;
+    END IF;
+
     -- Retention can delete the key between the two statements.
+    event_type := coalesce(event_type, '');
     WHILE first_id IS NULL LOOP
-        INSERT INTO vector_internal.idempotency_keys AS k VALUES (coalesce(tenant, ''), key, message_id)
+        INSERT INTO vector_internal.message_keys AS k VALUES (tenant, key, event_type, message_id)
         ON CONFLICT DO NOTHING RETURNING k.message_id INTO first_id;
         IF NOT FOUND THEN
-            SELECT k.message_id INTO first_id FROM vector_internal.idempotency_keys k
-            WHERE k.tenant = coalesce(claim_idempotency_key.tenant, '') AND k.key = claim_idempotency_key.key;
+            SELECT k.message_id INTO first_id FROM vector_internal.message_keys k
+            WHERE k.tenant = tenant AND k.key = key AND k.event_type = event_type;
         END IF;
     END LOOP;
     RETURN first_id;

@@ -38,7 +38,7 @@ def take_sample(sender: Vector, nginx: FastReceiver, worker: int) -> Sample:
 def retain(sender: Vector, keep: timedelta, sending: "Future[Transactions]") -> None:
     with sender.database.connect() as session:
         while not wait([sending], keep.total_seconds() / 4).done:
-            session.sql("CALL vector_retention_run(%s)", keep)
+            session.sql("CALL vector_retention_run(%s, force => true)", keep)
 
 
 def steady(lab: Lab, report: Report) -> None:
@@ -53,7 +53,7 @@ def steady(lab: Lab, report: Report) -> None:
     sender = lab.enter_context(Vector(lab, nginx.url()))
     sender.release()
     worker = sender.worker_pid()
-    sender.session.sql("CALL vector_retention_run(%s)", keep)  # if it fails, better now than after ten minutes
+    sender.session.sql("CALL vector_retention_run(%s, force => true)", keep)  # if it fails, better now than after ten minutes
 
     samples = [take_sample(sender, nginx, worker)]
     with ThreadPoolExecutor() as pool:
