@@ -64,12 +64,15 @@ BEGIN
                    OFFSET 9999);
 END $$;
 
--- An id or an idempotency key leads to its message at any age.
-CREATE FUNCTION vector_internal.named_message(tenant text, search text) RETURNS uuid LANGUAGE plpgsql STABLE STRICT
+-- An id leads to its message at any age, and an idempotency key to that of each event type.  The newest comes first.
+CREATE FUNCTION vector_internal.named_messages(tenant text, search text) RETURNS uuid[] LANGUAGE plpgsql STABLE STRICT
     SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-    RETURN coalesce(vector_internal.as_id(search), (SELECT k.message_id FROM vector_internal.idempotency_keys k
-                                                    WHERE k.tenant = named_message.tenant AND k.key = search));
+    RETURN ARRAY(SELECT id FROM vector_internal.as_id(search) id WHERE id IS NOT NULL
+                 UNION
+                 (SELECT m.id FROM vector_internal.messages m
+                  WHERE m.idempotency_key = search AND m.tenant = named_messages.tenant LIMIT 200)
+                 ORDER BY 1 DESC);
 END $$;
 
 CREATE FUNCTION vector_internal.portal_messages(
@@ -78,8 +81,7 @@ CREATE FUNCTION vector_internal.portal_messages(
     endpoint_id uuid DEFAULT NULL, search text DEFAULT NULL, labels text DEFAULT NULL,
     OUT data vector_internal.log_row[], OUT next uuid, OUT searched_to timestamptz) LANGUAGE plpgsql AS $$
 DECLARE
-    named constant timestamptz := vector_internal.id_time(
-        vector_internal.named_message(tenant, vector_internal.trim_pasted(search)));
+    named constant uuid[] := vector_internal.named_messages(tenant, vector_internal.trim_pasted(search));
     window_end constant timestamptz := least(until, vector_internal.id_time(before), clock_timestamp());
     wanted constant text := CASE WHEN status IS NOT NULL THEN
         vector_internal.clean_choice('status', status, '{failed,pending,cancelled,succeeded,unmatched}') END;
@@ -107,10 +109,13 @@ BEGIN
     data := ARRAY(SELECT l FROM vector_internal.vector_log(tenant, before, rows_to_read, coalesce(searched_to, since),
                                                            until, event_type, status, endpoint_id, search, carrying) l
                   WHERE wanted IS NULL OR l.status = wanted LIMIT max_rows);
-    IF cardinality(data) = 0 AND named < searched_to AND named >= coalesce(since, '-infinity') THEN
-        data := ARRAY(SELECT l FROM vector_internal.vector_log(tenant, before, max_rows, named, named + '1 ms',
-                                                               event_type, status, endpoint_id, search, carrying) l
-                      WHERE wanted IS NULL OR l.status = wanted);
+    IF cardinality(data) = 0 AND searched_to IS NOT NULL THEN
+        data := ARRAY(SELECT l FROM (SELECT DISTINCT vector_internal.id_time(id) FROM unnest(named) id) n (at),
+                                    vector_internal.vector_log(tenant, before, max_rows, at, at + '1 ms', event_type,
+                                                               status, endpoint_id, search, carrying) l
+                      WHERE at < searched_to AND at >= coalesce(since, '-infinity')
+                        AND (wanted IS NULL OR l.status = wanted)
+                      ORDER BY l.message_id DESC LIMIT max_rows);
         searched_to := CASE WHEN cardinality(data) = 0 THEN searched_to END;
     END IF;
 
