@@ -94,9 +94,9 @@ async function postPatiently(delivery) {
 
 /** @param {Delivery} delivery */
 function label({ delivery_id, headers, body }) {
-  const signed = Object.keys(headers).find((name) => name.replace(/-id$/, "-timestamp") in headers && /-id$/.test(name));
+  const id = Object.keys(headers).find((name) => name.endsWith("-id") && `${name.slice(0, -2)}timestamp` in headers);
   const type = /"type": ?"([\w.-]{1,100})"/.exec(body.slice(0, 1000))?.[1];
-  return [type, signed ? headers[signed] : delivery_id].filter(Boolean).join(" ");
+  return [type, id ? headers[id] : delivery_id].filter(Boolean).join(" ");
 }
 
 /** @param {Delivery[]} deliveries @returns {Promise<Report>} */
@@ -129,7 +129,8 @@ async function poll(report, rows) {
   /** @type {any} */
   const answer = await response.json().catch(() => null);
   if (response.status === 401) quit(`${source.host} refused the secret. ${answer?.hint ?? ""}`);
-  if (response.ok && Array.isArray(answer?.data)) return { data: answer.data, held: response.headers.get("Webhook-Held") };
+  const held = response.headers.get("Webhook-Held");
+  if (response.ok && Array.isArray(answer?.data)) return { data: answer.data, held };
   await pause(Math.min(Number(response.headers.get("Retry-After")) || 0, 60) * 1000);
   throw new Error(`HTTP ${response.status} ${answer?.message ?? "without deliveries"}`);
 }
@@ -145,7 +146,8 @@ async function listen() {
       const { data, held } = await poll(report, listens ? BATCH : 0);
       failures = 0;
       announce(!listens ? `Waiting for ${target.host} to accept connections`
-        : held ? `The endpoint is ${held}, and gets only tests` : `Ready: forwarding to ${target.origin}${target.pathname}`);
+        : held ? `The endpoint is ${held}, and gets only tests`
+          : `Ready: forwarding to ${target.origin}${target.pathname}`);
       report = await forward(data);
       listens &&= !Object.values(report.failed).includes("ECONNREFUSED");
       if (data.length === 0) await pause(PAUSE_MS);

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 from harness import wait_until
 
+VERIFY = "return new (require('standardwebhooks').Webhook)(input.secret).verify(input.body, input.headers)"
+
 
 class Fetcher:
     def __init__(self, db, options="", tenant="acme"):

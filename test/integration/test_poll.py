@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harness import run_node, wait_until
-from polling import Fetcher, numbers
+from polling import VERIFY, Fetcher, numbers
 
 ATTEMPTS = "SELECT attempt, success, error FROM vector_attempts ORDER BY attempted_at"
 LAPSED = "the lease ended without an acknowledgement"
@@ -30,7 +30,7 @@ def test_a_poll_gives_what_a_request_would_have_had(db, receiver):
     timed = {"webhook-timestamp", "webhook-signature"}
     assert row.headers.keys() == set(request.headers.keys()) - {"Host", "Content-Length", "Accept"}
     assert all(request.headers[name] == row.headers[name] for name in row.headers.keys() - timed)
-    assert run_node("return new (require('standardwebhooks').Webhook)(input.secret).verify(input.body, input.headers)", {
+    assert run_node(VERIFY, {
         "secret": db.value("SELECT vector_endpoint_secret(%s)", fetcher.id), "body": bytes(row.body).decode(),
         "headers": row.headers})["data"] == {"n": 1, "ë": 2}
 
@@ -50,7 +50,7 @@ def test_bad_input_is_refused_and_loses_nothing(db, receiver):
                         (f"'{fetcher.id}', lease => '0'", "22023"), (f"'{fetcher.id}', lease => '1 day'", "22023")]:
         error = db.error(f"SELECT vector_poll({call})")
         assert (error.pgcode, bool(error.diag.message_hint)) == (state, True), call
-    assert db.error("SET default_transaction_read_only = on; COMMIT; SELECT vector_poll(%s)", fetcher.id).pgcode == "25006"
+    assert db.error("BEGIN READ ONLY; SELECT vector_poll(%s)", fetcher.id).pgcode == "25006"
     assert db.error("SELECT vector_ack('{NULL}')").pgcode == "22004"
     assert db.row("SELECT vector_ack(NULL), vector_ack('{}')") == (0, 0)
     assert db.value("SELECT vector_ack(array_agg(delivery_id), %s) FROM vector_poll(%s)", "a\n" * 9999, fetcher.id) == 1
@@ -117,7 +117,8 @@ def test_asking_for_a_retry_does_not_take_a_delivery_from_its_poller(db):
     fetcher.send(1)
     fetcher.ack(fetcher.poll(), "no")
     rows = fetcher.poll()
-    assert db.row("SELECT vector_endpoint_retry_now(%s), vector_retry(%s)", fetcher.id, rows[0].delivery_id) == (0, False)
+    assert db.value("SELECT vector_endpoint_retry_now(%s)", fetcher.id) == 0
+    assert not db.value("SELECT vector_retry(%s)", rows[0].delivery_id)
     db.sql("SELECT vector_reenable_and_recover(%s)", fetcher.id)
     assert (fetcher.poll(), fetcher.ack(rows)) == ([], 1)
 
@@ -297,7 +298,7 @@ def test_a_copy_hands_out_nothing_and_erasure_takes_leases_too(db):
 
     db.sql("SELECT vector_tenant_erase('acme')")
     assert fetcher.ack(rows) == 0
-    assert db.row("SELECT (SELECT count(*) FROM vector_internal.queue), count(*) FROM vector_internal.history") == (0, 0)
+    assert db.rows("SELECT FROM vector_internal.queue UNION ALL SELECT FROM vector_internal.history") == []
 
 
 def test_a_consumer_may_poll_and_acknowledge_and_a_manager_for_its_tenant(db):
@@ -332,7 +333,8 @@ def test_nothing_is_handed_out_that_a_crash_or_a_failover_could_erase(new_cluste
     primary.start()
     assert numbers(fetcher.poll()) == [1]
 
-    db.sql("CREATE ROLE hasty LOGIN; ALTER ROLE hasty SET synchronous_commit = off; SELECT vector_grant('hasty', 'consumer')")
+    db.sql("CREATE ROLE hasty LOGIN; ALTER ROLE hasty SET synchronous_commit = off;"
+           "SELECT vector_grant('hasty', 'consumer')")
     primary.set(synchronous_standby_names="absent")
     db.sql(send, 2)
     with db.connect("hasty") as session:

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from harness import ROOT, free_port, run, run_node, wait_until
 from harness.portal import Client, operator_server
-from polling import Fetcher, listener
+from polling import VERIFY, Fetcher, listener
 
 LISTEN = ROOT / "src/poll/listen.mjs"
-VERIFY = "return new (require('standardwebhooks').Webhook)(input.secret).verify(input.body, input.headers)"
 
 
 def secret_of(fetcher):
@@ -31,7 +30,8 @@ def test_the_route_acknowledges_and_polls_for_its_own_endpoint(db):
         first, second = client.ok("POST", path, {"max_rows": 2})["data"]
         assert run_node(VERIFY, {"secret": client.token, **first})["data"] == {"n": 1}
 
-        done = {"ack": [first["delivery_id"], theirs[0]], "failed": {second["delivery_id"]: "HTTP 500", theirs[1]: "no"}}
+        done = {"ack": [first["delivery_id"], theirs[0]],
+                "failed": {second["delivery_id"]: "HTTP 500", theirs[1]: "no"}}
         for field, value in [("ack", ["x"]), ("ack", [None]), ("ack", "x"), ("failed", []), ("failed", {"x": "y"}),
                              ("max_rows", 201), ("lease", "a while"), ("lease", "0"), ("other", 1)]:
             reply = client("POST", path, {**done, field: value})
@@ -58,7 +58,8 @@ def test_only_the_endpoints_secret_opens_the_route_and_it_opens_nothing_else(db,
             return Client(session, token)("POST", route(endpoint_id))
 
         refusals = [poll(None), poll(secret_of(other)), poll(db.value("SELECT vector_portal_token('acme')")),
-                    poll(secret_of(signed), signed.id), *(poll(secret, id) for id in (pushed, deleted, uuid.uuid4(), "x"))]
+                    poll(secret_of(signed), signed.id),
+                    *(poll(secret, id) for id in (pushed, deleted, uuid.uuid4(), "x"))]
         assert {(reply.status, reply.body, str(reply.headers)) for reply in refusals} == {
             (401, refusals[0].body, str(refusals[0].headers))}
         assert Client(session, secret)("GET", f"/api/endpoints/{fetcher.id}").status == 401
@@ -103,7 +104,8 @@ def test_listen_forwards_the_signed_bytes_and_outlasts_both_servers(db, receiver
             prints("Waiting for")
             assert fetcher.held() == ["not_polled"]
             receiver.up()
-            db.wait_for("SELECT success, error FROM vector_attempts ORDER BY attempt", [(False, "HTTP 500"), (True, None)])
+            db.wait_for("SELECT success, error FROM vector_attempts ORDER BY attempt",
+                        [(False, "HTTP 500"), (True, None)])
         prints(f"{message_id} -> HTTP 200")
         request = receiver.requests()[1]
         assert request.body == payload.encode()
