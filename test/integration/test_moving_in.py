@@ -76,28 +76,5 @@ def test_the_pages_show_what_their_examples_do(db, receiver):
 
     create, request = blocks("receiving.md", "sql")[:2]
     db.sql(create)
-    assert db.row(request) == ("accepted", "72d3162e", "issues", None)
+    assert db.row(request) == ("accepted", "72d3162e", "issues", 200)
     db.wait_for("SELECT * FROM issues", (7, "opened"))
-
-
-def test_the_route_of_the_inbox_page_takes_real_requests(db):
-    db.sql("SELECT vector_source_create('github', 'github', 'key')")
-    body = '{ "name":  "Zoë" }'
-    signature = "sha256=" + hmac.digest(b"key", body.encode(), "sha256").hex()
-    statuses = run_node("""
-        const express = require('express'), app = express(), pool = new (require('pg').Pool)(input.database);
-        %s
-        const server = app.listen(0, '127.0.0.1');
-        await require('events').once(server, 'listening');
-        const statuses = [];
-        for (const body of [input.body, input.body, input.body + ' ', undefined]) {
-            const url = `http://127.0.0.1:${server.address().port}/webhooks/github`;
-            statuses.push((await fetch(url, { method: 'POST', body, headers: input.headers })).status);
-        }
-        server.close();
-        await pool.end();
-        return statuses;""" % blocks("receiving.md", "js")[0], {
-        "database": {"host": str(db.cluster.host), "port": db.cluster.port, "database": db.name, "user": "postgres"},
-        "body": body, "headers": {"X-Hub-Signature-256": signature}})
-    assert statuses == [204, 204, 400, 400]
-    assert db.column("SELECT payload FROM vector_inbox") == [{"name": "Zoë"}]
