@@ -24,9 +24,10 @@ typedef struct Attempt
 	int retries_used;
 	int generation;
 	TimestampTz due_at;
-	XLogRecPtr needed_lsn; /* that a synchronous standby must have first */
-	Instant waiting_since; /* for the standby, and then for the answer */
-	int64 planned_wait;	   /* if it fails, or NO_RETRY */
+	TimestampTz delayed_until; /* the message's */
+	XLogRecPtr needed_lsn;	   /* that a synchronous standby must have first */
+	Instant waiting_since;	   /* for the standby, and then for the answer */
+	int64 planned_wait;		   /* if it fails, or NO_RETRY */
 	TimestampTz started_at;
 	TimestampTz finished_at;
 	int64 duration;			   /* in microseconds, whatever the clock did in between */

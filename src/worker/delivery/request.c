@@ -57,6 +57,7 @@ request_build(Attempt *attempt, const Row *endpoint, const Row *message, int ear
 	attempt->span = span_begin(&draft, endpoint, message, url, attempt->number);
 	attempt->request_memory = keep(&draft, url, row_text(message, MESSAGE_METHOD), request);
 
+	attempt->delayed_until = row_time(message, MESSAGE_DELAYED_UNTIL);
 	request->timeout_ms = timeout_ms(endpoint);
 
 	/* A workflow needs its whole answer.  The byte beyond the limit shows that it did not fit. */
