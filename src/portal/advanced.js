@@ -3,7 +3,8 @@
 import { Refusal, send, session } from "./api.js";
 import { h } from "./dom.js";
 import { DOT, time } from "./format.js";
-import { ask, choiceField, jsonField, textField } from "./forms.js";
+import { ask, choiceField, jsonField, save, textField } from "./forms.js";
+import { livePreview } from "./preview.js";
 import { actionButton, changed } from "./region.js";
 import { button } from "./widgets.js";
 
@@ -54,8 +55,10 @@ const OPTIONS = [
     title: "Filter",
     purpose: "Receive only the events whose payload meets a condition.",
     shown: (e) => e.filter && h("code", "", e.filter),
-    fields: (e) => [textField("filter", "Condition",
-      { value: e.filter, rows: 2, placeholder: '$.total > 100 && $.currency == "EUR"', help: "An SQL/JSON path." })],
+    fields: (e) => [textField("filter", "Condition", {
+      value: e.filter, rows: 2, placeholder: '$.total > 100 && $.currency == "EUR"',
+      help: "An SQL/JSON path. It starts at the payload: $.total, not $.data.total.",
+    })],
   },
   {
     name: "headers",
@@ -74,7 +77,7 @@ const OPTIONS = [
       choiceField("format", "Format", FORMATS, { value: e.format }),
       jsonField("template", "Template", e.template, {
         placeholder: '{"text": "Paid: {{$.data.total}}"}',
-        help: "Optional. Strings may hold paths into id, type, timestamp, tenant and data.",
+        help: "A path starts at the envelope: $.id, $.type, $.timestamp, $.tenant, and $.data for the payload.",
       }),
       textField("content_type", "Content type", { value: e.content_type, placeholder: "Optional" }),
       textField("user_agent", "User agent", { value: e.user_agent, placeholder: "Optional" }),
@@ -124,14 +127,16 @@ function headerChip({ id }, name) {
 }
 
 /** @param {Endpoint} endpoint @param {Option} option */
-function edit(endpoint, { name, title, purpose, fields }) {
+function edit(endpoint, { name, title, purpose, fields, shown }) {
   const path = `/endpoints/${endpoint.id}`;
-  ask(title, purpose, fields(endpoint), "Save", async (values) => {
+  const all = fields(endpoint);
+  ask(title, purpose, all, "Save", async (values, changes) => {
     // To the API, a header without a value is one to remove.
     if (name === "headers" && !values.value) throw new Refusal({ message: "this field is required", field: "value" });
-    await (name === "filter" ? send("PATCH", path, values) : send("PUT", `${path}/${name}`, values));
-    changed("Saved.");
-  });
+    const isNew = name === "headers" || !shown(endpoint);
+    await (name === "filter" ? save("PATCH", path, changes)
+      : save("PUT", `${path}/${name}`, isNew && name !== "format" ? values : changes));
+  }, "primary", (name === "filter" || name === "format") && livePreview(endpoint.id, name, all));
 }
 
 /** @param {Endpoint} endpoint @param {Option} option */
@@ -145,7 +150,7 @@ function row(endpoint, option) {
   const shown = option.shown(endpoint);
   const isList = option.name === "headers";
   const label = (/** @type {string} */ verb) => [verb, h("span", "hidden", ` ${option.title}`)];
-  return h("div", "option",
+  return h("div", { class: "option", "data-key": option.name },
     h("div", "grow", h("h2", "", option.title), h("p", "muted", option.purpose), shown && h("p", "value", shown)),
     !session.read_only && h("div", "row",
       shown && !isList && button(label("Remove"), () => reset(endpoint, option)),

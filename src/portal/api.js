@@ -83,6 +83,12 @@ export async function get(path, query) {
   return parse(await request("GET", withQuery(path, query)));
 }
 
+/** @returns {Promise<import("./types.js").EventType[]>} */
+export async function eventTypes(before = "") {
+  const { data, next } = await get("/event-types", { before });
+  return next ? [...data, ...await eventTypes(next)] : data;
+}
+
 /** @param {"POST" | "PUT" | "PATCH" | "DELETE"} method @param {string} path @returns {Promise<any>} */
 export async function send(method, path, body = {}) {
   return parse(await request(method, withQuery(path), method === "DELETE" ? undefined : body));

@@ -1,9 +1,9 @@
 // The event types that the application has described.
 
-import { get } from "./api.js";
+import { eventTypes } from "./api.js";
 import { h } from "./dom.js";
 import { indented } from "./format.js";
-import { region } from "./region.js";
+import { NEVER, region } from "./region.js";
 import { badge, code, empty, heading } from "./widgets.js";
 
 /** @typedef {import("./types.js").EventType} EventType */
@@ -23,10 +23,10 @@ function entry({ name, description, schema, example, deprecated }) {
 }
 
 export function catalogueScreen() {
-  const show = (/** @type {{data: EventType[]}} */ { data }) => data.length ? data.map(entry)
+  const show = (/** @type {EventType[]} */ data) => data.length ? data.map(entry)
     : empty("inbox", "No event types are listed", "An endpoint can still receive all events, or those that you name.");
   return [
     heading("Event types", "What you can subscribe to, with an example of each."),
-    h("div", "card", region(() => get("/event-types"), show)),
+    h("div", "card", region(eventTypes, show, () => NEVER)),
   ];
 }

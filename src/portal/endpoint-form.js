@@ -1,11 +1,11 @@
 // Adding and editing an endpoint.
 
 import { href } from "./address.js";
-import { get, send } from "./api.js";
+import { Refusal, eventTypes, send } from "./api.js";
 import { h } from "./dom.js";
-import { ask, textField } from "./forms.js";
+import { ask, save, textField } from "./forms.js";
 import { labelsField } from "./labels.js";
-import { NEVER, changed, region } from "./region.js";
+import { NEVER, region } from "./region.js";
 import { badge, toast } from "./widgets.js";
 
 /** @typedef {import("./types.js").EventType} EventType */
@@ -14,6 +14,13 @@ import { badge, toast } from "./widgets.js";
 function checkbox({ name, description, deprecated }, checked) {
   return h("label", "choice", h("input", { type: "checkbox", value: name, checked }),
     h("span", "", h("code", "", name), " ", deprecated && badge("deprecated"), h("span", "help", description)));
+}
+
+/** Words for the names that match nothing in a catalogue. @param {?string[]} names @param {EventType[]} types */
+export function unknownTypes(names, types) {
+  const unknown = names?.filter((wanted) => types.length &&
+    !types.some(({ name }) => (wanted.endsWith("*") ? name.startsWith(wanted.slice(0, -1)) : name === wanted)));
+  return unknown?.length ? `nothing in the catalogue of event types matches "${unknown.join('", "')}"` : null;
 }
 
 /**
@@ -27,21 +34,29 @@ function eventTypesField(chosen) {
   const typed = () => input.value.split(/[\s,]+/).filter(Boolean);
 
   // Until the catalogue has come, and if it never does, the line holds all that is chosen.
-  const boxes = region(() => get("/event-types"), (/** @type {{data: EventType[]}} */ { data }) => {
+  let [types, warned] = [/** @type {EventType[]} */ ([]), ""];
+  const boxes = region(eventTypes, (data) => {
+    types = data;
     const names = typed();
     const offered = data.filter((type) => !type.deprecated || names.includes(type.name));
     input.value = names.filter((name) => !offered.some((type) => type.name === name)).join(", ");
     return offered.length > 0 && h("div", "choices", offered.map((type) => checkbox(type, names.includes(type.name))));
   }, () => NEVER);
 
-  const read = () => {
+  const all = () => {
     const ticked = [...boxes.querySelectorAll("input")].filter((box) => box.checked).map((box) => box.value);
-    const names = [...new Set([...ticked, ...typed()])];
-    return names.length ? names : null;
+    return [...new Set([...ticked, ...typed()])];
+  };
+  // The catalogue may be incomplete, so this asks once.
+  const read = () => {
+    const message = unknownTypes(all().filter((name) => !chosen.includes(name)), types);
+    if (!message || message === warned) return all().length ? all() : null;
+    warned = message;
+    throw new Refusal({ message, hint: "Correct that, or press again to keep it.", field: "event_types" });
   };
   const element = h("fieldset", "", h("legend", "", "Events"),
     h("p", "help", "Choose none to receive them all."), boxes, others.element);
-  const isChanged = () => String(read()?.sort() ?? "") !== String([...new Set(chosen)].sort());
+  const isChanged = () => String(all().sort()) !== String([...new Set(chosen)].sort());
   return { name: "event_types", element, read, isChanged };
 }
 
@@ -63,10 +78,24 @@ export function addEndpoint() {
   });
 }
 
+/** @returns {import("./forms.js").Field} */
+function loginField() {
+  const box = h("input", { type: "checkbox" });
+  const element = h("label", "choice", box, "Remove the user name and password that the URL has");
+  return { name: "reset", element, read: () => ["credentials"], isChanged: () => box.checked };
+}
+
 /** @param {import("./types.js").Endpoint} endpoint */
 export function editEndpoint(endpoint) {
-  ask("Edit the endpoint", null, fields(endpoint), "Save", async (_, changes) => {
-    await send("PATCH", `/endpoints/${endpoint.id}`, { ...changes, url: changes.url === null ? "" : changes.url });
-    changed("Saved.");
+  const [url, ...others] = fields(endpoint);
+  const all = endpoint.credentials ? [url, loginField(), ...others] : [url, ...others];
+  ask("Edit the endpoint", null, all, "Save", async (_, changes) => {
+    if (changes.url === null) throw new Refusal({ message: "this field is required", field: "url" });
+    const moved = endpoint.credentials && !changes.reset && URL.canParse(changes.url) && new URL(changes.url);
+    if (moved && !moved.username && moved.origin !== new URL(endpoint.url).origin) {
+      throw new Refusal({ message: "the user name and password are not sent to another host or port", field: "url",
+        hint: "Write them into the URL, as in https://user:password@host, or tick Remove." });
+    }
+    await save("PATCH", `/endpoints/${endpoint.id}`, changes);
   });
 }

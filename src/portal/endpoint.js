@@ -2,52 +2,22 @@
 
 import { href } from "./address.js";
 import { advancedOptions } from "./advanced.js";
-import { get, send, session } from "./api.js";
+import { eventTypes, get, send, session } from "./api.js";
 import { chartCard } from "./chart.js";
 import { h, icon } from "./dom.js";
-import { editEndpoint } from "./endpoint-form.js";
-import { statusBadge, waiting } from "./endpoints.js";
-import { relative, shownUrl, time } from "./format.js";
+import { editEndpoint, unknownTypes } from "./endpoint-form.js";
+import { capitalised, relative, shownUrl, time } from "./format.js";
 import { ask, timeField } from "./forms.js";
 import { latestMessages } from "./messages.js";
 import { recover, replay } from "./recovery.js";
 import { labelChips } from "./labels.js";
-import { QUICK, SLOW, actionButton, changed, region } from "./region.js";
+import { NEVER, QUICK, SLOW, changed, region } from "./region.js";
 import { secretOptions } from "./secret.js";
 import { sendTest } from "./test-event.js";
+import { count, isSending, statusBadge, troubleNotice } from "./trouble.js";
 import { backLink, button, card, facts, heading, link, notice, tabs, toast } from "./widgets.js";
 
 /** @typedef {import("./types.js").Endpoint} Endpoint */
-
-/** @type {Record<string, string>} */
-const DISABLED_BECAUSE = {
-  gone: "Your server answered 410 Gone.",
-  manual: "It was switched off by hand.",
-  unreachable: "Your server did not answer for a long time.",
-};
-
-/** @param {Endpoint} endpoint */
-function trouble(endpoint) {
-  /** @param {string} label @param {string} action @param {(answer: any) => string} news */
-  const remedy = (label, action, news) => !session.read_only &&
-    actionButton(label, () => send("POST", `/endpoints/${endpoint.id}/${action}`).then(news));
-
-  if (!endpoint.enabled) {
-    const cause = DISABLED_BECAUSE[endpoint.disabled_reason ?? ""] ?? "It kept failing.";
-    return notice("bad", "This endpoint is disabled", `${cause} Enable it, then recover what it has missed.`,
-      remedy("Enable", "enable", () => "Enabled. Use Recover to send what it has missed."));
-  }
-  if (endpoint.paused_until) {
-    const until = endpoint.paused_until === "infinity" ? ["you resume it"] : [time(endpoint.paused_until)];
-    return notice("warn", "This endpoint is paused", ["Messages wait, and none is lost, until ", ...until, "."],
-      remedy("Resume", "resume", () => "Resumed."));
-  }
-  if (endpoint.circuit === "closed" && !(endpoint.pending && endpoint.last_error)) return null;
-  return notice("bad", "Deliveries are failing",
-    [endpoint.last_error && `The last attempt ended in: ${endpoint.last_error}. `,
-      "Messages are kept and tried again. Once your server works, have them sent at once."],
-    remedy("My server is fixed", "retry-now", () => "Sending all that was waiting."));
-}
 
 /** @param {Endpoint} endpoint */
 function pause({ id }) {
@@ -75,27 +45,28 @@ function summary(endpoint) {
     button([icon("send"), "Send test"], () => sendTest(endpoint), "primary"),
   ];
   const subtitle = [statusBadge(endpoint), " ", endpoint.description];
-  return [heading(shownUrl(endpoint.url), subtitle, ...actions), trouble(endpoint)];
+  return heading(shownUrl(endpoint.url), subtitle, ...actions);
 }
 
 /** @param {Endpoint} endpoint */
 function details(endpoint) {
   return facts([
     ["URL", endpoint.url],
+    ["Login", endpoint.credentials && "The URL has a user name and password"],
     ["Events", endpoint.event_types?.map((type) => h("code", "chip", type)) ?? "All events"],
     ["Labels", labelChips(endpoint.labels)],
-    ["Waiting", waiting(endpoint)],
+    ["Filter", endpoint.filter && h("code", "", endpoint.filter)],
+    ["Waiting", count(endpoint, "pending")],
+    ["Missed", count(endpoint, "missed")],
     ["Last attempt", relative(endpoint.last_attempt_at)],
-    ["Rate limit", endpoint.rate_limit && `${endpoint.rate_limit} a second`],
+    ["Rate limit", endpoint.rate_limit && `${endpoint.rate_limit} a second, set by your provider`],
     ["Added", time(endpoint.created_at)],
     ["ID", h("code", "", endpoint.id)],
   ]);
 }
 
 /** @param {Endpoint} endpoint */
-function pace({ pending, enabled, paused_until }) {
-  return pending > 0 && enabled && !paused_until ? QUICK : SLOW;
-}
+const pace = (endpoint) => (isSending(endpoint) ? QUICK : SLOW);
 
 /** @param {string} id @param {() => Promise<Endpoint>} load */
 function overview(id, load) {
@@ -116,12 +87,21 @@ export function endpointScreen(id, tab = "") {
   let loading = null;
   const load = () => (loading ??= get(`/endpoints/${id}`).finally(() => (loading = null)));
 
+  const trouble = troubleNotice();
+  const catalogue = eventTypes().catch(() => []);
+  const top = region(async () => {
+    const endpoint = await load();
+    return { endpoint, unknown: unknownTypes(endpoint.event_types, await catalogue) };
+  }, ({ endpoint, unknown }) => [summary(endpoint), trouble(endpoint),
+    unknown && notice("warn", "Some events may never come", `${capitalised(unknown)}.`)],
+  ({ endpoint }) => pace(endpoint));
+
   const sections = [["Overview", ""], ["Signing secret", "/secret"], ["Advanced", "/advanced"]];
   return [
     backLink(href("/endpoints"), "Endpoints"),
-    region(load, summary, pace),
+    top,
     tabs("Endpoint", sections.map(([label, path]) => [label, href(`/endpoints/${id}${path}`), path === tab])),
-    ...(tab === "/secret" ? [region(load, secretOptions, () => Infinity)]
+    ...(tab === "/secret" ? [region(load, (endpoint) => secretOptions(endpoint, load), () => NEVER)]
       : tab ? [region(load, advancedOptions)] : overview(id, load)),
   ];
 }

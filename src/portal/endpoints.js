@@ -5,25 +5,12 @@ import { session } from "./api.js";
 import { chartCard } from "./chart.js";
 import { h, icon } from "./dom.js";
 import { addEndpoint } from "./endpoint-form.js";
-import { DOT, number, plural, relative, shownUrl, successRate } from "./format.js";
-import { list } from "./region.js";
-import { badge, button, empty, heading, link } from "./widgets.js";
+import { DOT, plural, relative, shownUrl, successRate } from "./format.js";
+import { QUICK, SLOW, list } from "./region.js";
+import { count, isSending, statusBadge } from "./trouble.js";
+import { button, empty, heading, link } from "./widgets.js";
 
 /** @typedef {import("./types.js").Endpoint} Endpoint */
-
-/** The API counts no further. */
-const MOST_PENDING = 1000;
-
-/** @param {Endpoint} endpoint */
-export function statusBadge({ enabled, paused_until, status, failure_streak, circuit }) {
-  if (enabled && paused_until) return badge("paused");
-  return badge(status === "failing" && !failure_streak && circuit === "closed" ? "recovering" : status);
-}
-
-/** @param {Endpoint} endpoint */
-export function waiting({ pending }) {
-  return number(pending) + (pending >= MOST_PENDING ? "+" : "");
-}
 
 /** @param {Endpoint} endpoint */
 function name({ id, url, description, event_types }) {
@@ -39,13 +26,15 @@ export function endpointsScreen() {
     ["Endpoint", name, "main"],
     ["Status", statusBadge],
     ["Success", (endpoint) => successRate(endpoint.attempts, endpoint.failed_attempts), "figure"],
-    ["Waiting", waiting, "figure"],
+    ["Waiting", (endpoint) => count(endpoint, "pending"), "figure"],
+    ["Missed", (endpoint) => count(endpoint, "missed"), "figure"],
     ["Last attempt", (endpoint) => relative(endpoint.last_attempt_at), "figure"],
   ];
   return [
     heading("Endpoints", "The URLs that your events are sent to.", add("Add endpoint")),
     h("div", "card", list("/endpoints", {}, columns, () => empty("bolt", "No endpoints yet",
-      "Add a URL of yours, and each event is sent to it as a signed request.", add("Add your first endpoint")))),
+      "Add a URL of yours, and each event is sent to it as a signed request.", add("Add your first endpoint")),
+    ({ data }) => (data.some(isSending) ? 3 * QUICK : SLOW))),
     chartCard(),
   ];
 }

@@ -1,12 +1,12 @@
 // Forms and dialogs.  A field has the name of the API's, so a refusal finds its place beside it.
 
 import { here, hereWith } from "./address.js";
-import { JsonText, Refusal } from "./api.js";
+import { JsonText, Refusal, send } from "./api.js";
 import { fill, h, icon, landmark, newId } from "./dom.js";
 import { goTo, markOf } from "./focus.js";
 import { fromLocalInput, indented, timeZone, toLocalInput } from "./format.js";
 import { changed } from "./region.js";
-import { button, explain } from "./widgets.js";
+import { button, explain, toast } from "./widgets.js";
 
 /** @typedef {import("./dom.js").Content} Content */
 /** @typedef {{name: string, element: HTMLElement, read: () => unknown, isChanged: () => boolean}} Field */
@@ -168,10 +168,17 @@ export function dialog(title, content) {
 
 /**
  * A dialog that closes once its form is accepted.
- * @param {string} title @param {?string} text @param {Field[]} fields @param {string} label
- * @param {Submit} submit
+ * @param {string} title @param {?string} text @param {Field[]} fields @param {string} label @param {Submit} submit
+ * @param {Content} [after]
  */
-export function ask(title, text, fields, label, submit, kind = "primary") {
+export function ask(title, text, fields, label, submit, kind = "primary", after) {
   dialog(title, (close) => form(fields, label, (...given) => submit(...given).then(close),
-    { before: text && h("p", "muted", text), beside: button("Cancel", close), kind }));
+    { before: text && h("p", "muted", text), after, beside: button("Cancel", close), kind }));
+}
+
+/** Unless nothing was edited. @param {"PUT" | "PATCH"} method @param {string} path @param {Values} edits */
+export async function save(method, path, edits) {
+  if (!Object.keys(edits).length) return toast("Nothing was changed.", "plain");
+  await send(method, path, edits);
+  changed("Saved.");
 }

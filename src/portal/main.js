@@ -12,6 +12,7 @@ import { messageScreen } from "./message.js";
 import { messagesScreen } from "./messages.js";
 import { auditScreen, backlogScreen, deadLettersScreen, overviewScreen, systemScreen } from "./operator.js";
 import { region } from "./region.js";
+import { because, pauseText } from "./trouble.js";
 import { begin, keepPlace, leave, remember, remembered, takeLink, takePlace } from "./visit.js";
 import { backLink, badge, button, empty, explain, link, notice, tabs } from "./widgets.js";
 
@@ -74,8 +75,13 @@ function showSignedOut() {
 
 /** What holds for all of a customer's endpoints. @param {import("./types.js").Session} now */
 function accountNotice(now) {
-  return now.paused_until &&
-    notice("warn", "All deliveries are paused", "Messages are kept, and are sent when the pause ends.");
+  Object.assign(session, now);
+  return [
+    now.paused_until && notice("warn", "Your provider has paused all deliveries",
+      pauseText(now.paused_until, now.pause_reason)),
+    now.rate_limit && notice("plain", `Your provider limits deliveries to ${now.rate_limit} a second`,
+      [because(now.limit_reason), "Messages wait their turn, and none is lost."]),
+  ];
 }
 
 /** @param {Section[]} sections @param {Section} [current] */

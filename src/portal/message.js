@@ -1,10 +1,11 @@
 // One message: its payload, and every attempt to deliver it.
 
-import { href, withQuery } from "./address.js";
-import { get, request, send, session } from "./api.js";
-import { h } from "./dom.js";
+import { hereWith, href, withQuery } from "./address.js";
+import { Refusal, get, request, send, session } from "./api.js";
+import { fill, h } from "./dom.js";
 import { DOT, duration, indented, relative, shownUrl, time } from "./format.js";
 import { labelChips } from "./labels.js";
+import { bodyOf } from "./preview.js";
 import { NEVER, QUICK, SLOW, actionButton, region } from "./region.js";
 import { backLink, badge, card, code, copyButton, empty, facts, heading, link } from "./widgets.js";
 
@@ -14,19 +15,19 @@ import { backLink, badge, card, code, copyButton, empty, facts, heading, link } 
 /** @type {Record<string, string>} */
 const HOLDS = {
   paused: "Held while the endpoint is paused.",
-  tenant_paused: "Held while all your deliveries are paused.",
-  circuit_open: "Held because the endpoint keeps failing. It is sent once the endpoint answers again.",
+  tenant_paused: "Held while your provider has paused all deliveries.",
+  circuit_open: "Held because the endpoint keeps failing.",
   retry_after: "Held because your server asked us to slow down.",
   ordering: "Held until an earlier message with the same ordering key is delivered.",
   rate_limit: "Waiting its turn under the rate limit.",
   tenant_rate_limit: "Waiting its turn under the rate limit.",
 };
 
-/** When a pending delivery goes out, or why it does not. @param {Delivery} delivery */
+/** When it goes out, or why it does not. @param {Pick<Delivery, "held_reason" | "next_attempt_at">} _ */
 export function holdText({ held_reason, next_attempt_at }) {
-  if (held_reason) return HOLDS[held_reason] ?? "Held on our side for now. Nothing is lost.";
-  const isAhead = next_attempt_at && Date.parse(next_attempt_at) > Date.now();
-  return isAhead ? ["Next attempt ", relative(next_attempt_at), "."] : "Being sent now.";
+  const isAhead = next_attempt_at && Date.parse(next_attempt_at) > Date.now() && !held_reason?.endsWith("paused");
+  const held = held_reason && (HOLDS[held_reason] ?? "Held on our side for now. Nothing is lost.");
+  return isAhead ? [held, " Next attempt ", relative(next_attempt_at), "."] : held ?? "Being sent now.";
 }
 
 /** @param {import("./types.js").Attempt} attempt @param {number} index */
@@ -35,21 +36,55 @@ function attemptRow({ attempt, attempted_at, duration_ms, success, status_code, 
     badge(success ? "succeeded" : "failed", String(status_code ?? "No answer")),
     h("span", "grow", `Attempt ${attempt}`),
     h("span", "muted", duration(duration_ms), DOT, time(attempted_at)));
-  return h("details", { open: index === 0 }, summary, h("div", "padded",
+  return h("details", { open: index === 0, "data-key": attempted_at }, summary, h("div", "padded",
     error && error !== `HTTP ${status_code}` && h("p", "", error),
     response_body ? code(response_body) : status_code && h("p", "muted", "The answer had no body.")));
 }
 
-/** @param {Delivery} delivery */
-function deliveryCard(delivery) {
-  const { id, endpoint_id, url, status, attempts } = delivery;
-  const label = status === "succeeded" ? "Send again" : "Retry";
-  const retry = delivery.can_retry && !session.read_only && actionButton(label,
-    () => send("POST", `/deliveries/${id}/retry`).then(() => "Queued to be sent."));
+/** @param {string} id */
+async function retry(id) {
+  if ((await send("POST", `/deliveries/${id}/retry`)).retried) return "Queued to be sent.";
+  throw new Refusal({ message: "it was not queued", hint: "It may be on its way already." });
+}
+
+/** Loaded once it is unfolded. @param {string} message_id @param {string} endpoint_id */
+function requestBody(message_id, endpoint_id) {
+  const holder = h("div", "padded");
+  const load = () => fill(holder, h("p", "help", "With the endpoint's present format."), region(
+    () => send("POST", "/preview", { message_id, endpoint_id }),
+    ({ data }) => (data.length ? bodyOf(data[0]) : "The payload is gone."), () => NEVER));
+  return h("details", { "data-key": `body ${endpoint_id}`, ontoggle: () => holder.firstChild || load() },
+    h("summary", "", "Request body"), holder);
+}
+
+/** @param {string} message @param {Delivery} delivery */
+function deliveryCard(message, { id, endpoint_id, url, status, attempts, ...delivery }) {
+  const again = delivery.can_retry && !session.read_only &&
+    actionButton(status === "succeeded" ? "Send again" : "Retry", () => retry(id));
+  const cause = delivery.last_error === "cancelled by hand" ? "your provider cancelled it" : delivery.last_error;
   const state = status === "pending" ? holdText(delivery)
-    : (status === "cancelled" || !attempts.length) && `Not delivered: ${delivery.last_error}.`;
-  return card(link(href(`/endpoints/${endpoint_id}`), shownUrl(url)), [badge(status), retry],
-    state && h("p", "padded muted", state), attempts.map(attemptRow));
+    : (status === "cancelled" || !attempts.length) && `Not delivered: ${cause}.`;
+  const element = card(link(href(`/endpoints/${endpoint_id}`), shownUrl(url)), [badge(status), again],
+    state && h("p", "padded muted", state), attempts.map(attemptRow), requestBody(message, endpoint_id));
+  element.dataset.key = id;
+  return element;
+}
+
+/** @type {Record<string, string>} */
+const PASSED_OVER = {
+  added_later: "It was added later. Replay can send it.",
+  event_type: "It does not ask for this event type.",
+  labels: "Its labels do not match.",
+  filter: "Its filter does not pass this payload.",
+};
+
+/** @param {string} id */
+function passedOver(id) {
+  const row = (/** @type {{id: string, url: string, reason: string}} */ e) => h("div", "option",
+    h("div", "grow", link(href(`/endpoints/${e.id}`), shownUrl(e.url)),
+      h("p", "help", PASSED_OVER[e.reason] ?? "It was not meant for this one, or its options have changed since.")));
+  return region(() => get(`/messages/${id}/passed-over`, { max_rows: 200 }), ({ data, next }) =>
+    data.length > 0 && card("Passed over by", next && "The newest 200", data.map(row)), () => NEVER);
 }
 
 /** @param {string} id */
@@ -60,27 +95,27 @@ function payloadCard(id) {
   return card("Payload", copyButton(load), region(load, show, () => NEVER));
 }
 
-/** @param {Message} message @param {HTMLElement} payload */
-function show({ id, event_type, created_at, idempotency_key, ordering_key, labels, deliveries }, payload) {
+/** @param {Message} message @param {HTMLElement[]} parts that are loaded once */
+function show({ id, event_type, created_at, idempotency_key, ordering_key, labels, deliveries }, [payload, others]) {
   const about = facts([
     ["ID", h("code", "", id)], ["Idempotency key", idempotency_key], ["Ordering key", ordering_key],
     ["Labels", labelChips(labels)],
   ]);
-  const nobody = h("div", "card", empty("inbox", "Sent to no endpoint",
-    "None of your endpoints asked for this event at the time. Replay, on an endpoint's page, can send it."));
+  const nobody = h("div", "card", empty("inbox", "Sent to no endpoint", "None of yours asked for it at the time."));
   return [
     heading(event_type, ["Sent ", time(created_at)]),
-    h("div", "columns", h("div", "stack", deliveries.length ? deliveries.map(deliveryCard) : nobody),
+    h("div", "columns",
+      h("div", "stack", deliveries.length ? deliveries.map((each) => deliveryCard(id, each)) : nobody, others),
       h("div", "stack", payload, card("Details", null, about))),
   ];
 }
 
 /** @param {string} id */
 export function messageScreen(id) {
-  const payload = payloadCard(id);
+  const parts = [payloadCard(id), passedOver(id)];
   return [
-    backLink(href("/messages"), "Messages"),
-    region(() => get(`/messages/${id}`), (message) => show(message, payload),
+    backLink(hereWith({ days: null }, "/messages"), "Messages"),
+    region(() => get(`/messages/${id}`), (message) => show(message, parts),
       (/** @type {Message} */ { deliveries }) => deliveries.some((delivery) => delivery.status === "pending")
         ? QUICK : SLOW),
   ];

@@ -1,6 +1,6 @@
 // The log of messages, with its filters.
 
-import { here, href } from "./address.js";
+import { here, hereWith, href } from "./address.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { NOTHING, capitalised, time, withoutScheme } from "./format.js";
@@ -13,11 +13,13 @@ import { badge, empty, heading, link, paged, table } from "./widgets.js";
 /** @typedef {import("./types.js").Page<LogEntry>} Page */
 
 const FILTERS = ["search", "status", "event_type", "endpoint_id", "labels", "since", "until"];
+/** Without a start, a search reads only a day at a time. */
+const EVER = "1970-01-01";
 const STATUSES = ["succeeded", "failed", "pending", "cancelled", "unmatched"];
 
 /** @type {import("./widgets.js").Column<LogEntry>[]} */
 const COLUMNS = [
-  ["Event", (m) => [link(href(`/messages/${m.message_id}`), m.event_type), " ",
+  ["Event", (m) => [link(hereWith({}, `/messages/${m.message_id}`), m.event_type), " ",
     ...labelChips(m.labels)?.slice(0, 3) ?? [], h("code", "preview", m.preview)], "main"],
   ["Status", (m) => badge(m.status)],
   ["Delivered", (m) => (m.deliveries ? `${m.succeeded} of ${m.deliveries}` : NOTHING), "figure"],
@@ -35,8 +37,8 @@ function noMessages() {
 
 /** @param {string} endpoint_id */
 export function latestMessages(endpoint_id) {
-  const quiet = () => empty("inbox", "No recent messages", "Send a test, or choose View all to look further back.");
-  return region(() => get("/messages", { endpoint_id, max_rows: 8 }),
+  const quiet = () => empty("inbox", "No recent messages", "Send a test to see one here.");
+  return region(() => get("/messages", { endpoint_id, max_rows: 8, since: EVER }),
     (/** @type {Page} */ { data }) => (data.length ? table(COLUMNS, data) : quiet()), pace);
 }
 
@@ -44,7 +46,7 @@ export function latestMessages(endpoint_id) {
 function endpointFilter(value) {
   const field = choiceField("endpoint_id", "Endpoint", [["", "All"], ...(value ? [[value]] : [])], { value });
   const select = /** @type {HTMLSelectElement} */ (field.element.querySelector("select"));
-  get("/endpoints").then((/** @type {{data: import("./types.js").Endpoint[]}} */ { data }) => {
+  get("/endpoints", { max_rows: 200 }).then((/** @type {{data: import("./types.js").Endpoint[]}} */ { data }) => {
     for (const { id, url } of data) {
       const option = id === value ? select.options[1] : select.appendChild(h("option", { value: id }));
       option.text = withoutScheme(url);
@@ -53,11 +55,25 @@ function endpointFilter(value) {
   return field;
 }
 
+/** One request reads only so much, so this goes on until something matches. @param {Record<string, ?string>} query */
+function search(query) {
+  const ask = (/** @type {?string} */ before) => get("/messages", { ...query, since: query.since ?? EVER, before });
+  let [before, isSettled] = [query.before, false];
+  return async () => {
+    const page = await ask(before);
+    if (isSettled && before !== query.before) page.data.unshift(...(await ask(query.before)).data);
+    isSettled = page.data.length > 0 || !page.next;
+    if (!isSettled) before = page.next;
+    return page;
+  };
+}
+
 /** @param {Page} page @param {boolean} isFiltered */
 function show({ data, next, searched_to }, isFiltered) {
-  const reach = searched_to ? ["Searched back to ", time(searched_to), ". Choose Older to go on."] : null;
-  const none = isFiltered ? empty("inbox", "No message matches", "Try fewer filters.") : noMessages();
-  return paged(data.length ? table(COLUMNS, data) : none, next, reach);
+  const reach = searched_to ? ["Searched back to ", time(searched_to), "."] : null;
+  if (data.length) return paged(table(COLUMNS, data), next, reach);
+  if (next) return h("div", { role: "status" }, empty("clock", "Still searching", reach));
+  return paged(isFiltered ? empty("inbox", "No message matches", "Try fewer filters.") : noMessages());
 }
 
 export function messagesScreen() {
@@ -75,6 +91,7 @@ export function messagesScreen() {
   return [
     heading("Messages", "Every event that was sent to you, newest first.",
       isFiltered && link(href("/messages"), "Clear filters")),
-    h("div", "card", form, region(() => get("/messages", query), (page) => show(page, isFiltered), pace)),
+    h("div", "card", form, region(search(query), (page) => show(page, isFiltered),
+      (page) => (page.next && !page.data.length ? 1 : pace(page)))),
   ];
 }

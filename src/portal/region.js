@@ -11,6 +11,9 @@ import { button, empty, explain, notice, paged, table, toast } from "./widgets.j
 /** How long a region waits before it asks again, in milliseconds. */
 export const [QUICK, SLOW, NEVER] = [700, 10_000, Infinity];
 
+/** The end of the last Retry-After, which holds for all regions. */
+let notBefore = 0;
+
 document.addEventListener("visibilitychange", () => document.hidden || tellRegions("visible"));
 
 /** @param {"refresh" | "visible"} event */
@@ -35,7 +38,7 @@ export function region(load, show, pace = () => SLOW) {
   const element = h("div", { class: "region", tabindex: -1, "aria-busy": "true" }, skeleton);
   /** @type {?{answer: Answer}} */
   let last = null;
-  let [shown, turn, wait, notBefore, isDue] = ["", 0, 0, 0, false];
+  let [shown, turn, wait, isDue] = ["", 0, 0, false];
 
   /** @param {string} key @param {() => Content} content @returns {boolean} whether it was news */
   function put(key, content) {
@@ -58,7 +61,7 @@ export function region(load, show, pace = () => SLOW) {
   /** What was shown stays through a passing failure, and is marked as old. @param {unknown} error */
   function fail(error) {
     const { status, retryAfterMs = 0 } = /** @type {Refusal} */ (error);
-    notBefore = Date.now() + retryAfterMs;
+    if (retryAfterMs) notBefore = Date.now() + retryAfterMs;
     if (status === 429 && retryAfterMs && retryAfterMs <= SLOW) return retryAfterMs;
     const retry = button("Try again", () => update());
     const kept = isPassing(error) && last;
@@ -76,16 +79,18 @@ export function region(load, show, pace = () => SLOW) {
       .catch((error) => isCurrent() && fail(error));
     if (next === false) return;
     wait = next;
-    if (wait !== NEVER) setTimeout(() => isCurrent() && element.isConnected && poll(), wait);
+    if (wait !== NEVER) setTimeout(poll, wait, mine);
   }
 
-  function poll() {
+  function poll(mine = turn) {
+    if (mine !== turn || !element.isConnected) return;
     isDue = document.hidden;
-    if (!isDue) update();
+    if (Date.now() < notBefore) setTimeout(poll, notBefore - Date.now(), mine);
+    else if (!isDue) update();
   }
 
   element.addEventListener("refresh", () => (last && wait === NEVER) || Date.now() < notBefore || update(true));
-  element.addEventListener("visible", () => isDue && update());
+  element.addEventListener("visible", () => isDue && poll());
   update();
   return element;
 }

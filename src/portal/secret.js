@@ -3,10 +3,11 @@
 import { here, hereWith } from "./address.js";
 import { get, send, session } from "./api.js";
 import { fill, h } from "./dom.js";
+import { relative, time } from "./format.js";
 import { ask, choiceField } from "./forms.js";
-import { actionButton } from "./region.js";
+import { actionButton, changed, region } from "./region.js";
 import { snippets } from "./snippets.js";
-import { button, card, code, copyButton, tabs, toast } from "./widgets.js";
+import { button, card, code, copyButton, notice, tabs } from "./widgets.js";
 
 /** @typedef {import("./types.js").Endpoint} Endpoint */
 
@@ -15,10 +16,11 @@ const GRACES = [["24 hours", "For 24 hours"], ["1 hour", "For 1 hour"], ["7 days
 
 /** @param {string} id @param {(secret: string) => void} show */
 function rotate(id, show) {
-  ask("Rotate the secret", "Requests are signed with both secrets for a while, so that you have time to switch.",
+  ask("Rotate the secret", "The old secret signs too for a while, so that you have time to switch. Earlier ones keep " +
+    "their deadlines, unless you choose Not at all, which ends them all now.",
     [choiceField("grace", "Keep the old secret working", GRACES)], "Rotate secret", async (values) => {
       show((await send("POST", `/endpoints/${id}/secret/rotate`, values)).secret);
-      toast("The secret was rotated.");
+      changed("The secret was rotated.");
     });
 }
 
@@ -44,9 +46,16 @@ function verifyCard(endpoint) {
 }
 
 /** @param {Endpoint} endpoint */
-export function secretOptions(endpoint) {
+function deadline({ previous_secret_until: until }) {
+  return until && notice("warn", ["The previous secret stops working ", relative(until)],
+    ["Switch your server to this one before ", time(until), "."]);
+}
+
+/** @param {Endpoint} endpoint @param {() => Promise<Endpoint>} load */
+export function secretOptions(endpoint, load) {
   const advice = endpoint.signing === "hmac" ? "Keep this secret on your server." : "This is the public key.";
   return [
+    region(load, deadline),
     card("Signing secret", null, h("div", "padded",
       h("p", "muted", `Every request is signed, so that you can tell that it came from us. ${advice}`),
       session.read_only ? h("p", "", "A read-only link cannot show the secret.") : secretBox(endpoint))),

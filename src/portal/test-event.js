@@ -1,11 +1,12 @@
 // Sending a test or an example, and showing the answer as soon as it comes.
 
 import { href } from "./address.js";
-import { get, send } from "./api.js";
+import { eventTypes, get, send } from "./api.js";
 import { fill, h } from "./dom.js";
 import { duration } from "./format.js";
 import { choiceField, dialog, form } from "./forms.js";
 import { holdText } from "./message.js";
+import { passCount } from "./preview.js";
 import { NEVER, QUICK, changed, region } from "./region.js";
 import { button, code, link, notice } from "./widgets.js";
 
@@ -24,11 +25,11 @@ function outcome({ id, deliveries: [delivery] }) {
 }
 
 /** @param {import("./types.js").Endpoint} endpoint */
-export function sendTest({ id }) {
+export function sendTest({ id, filter }) {
   const event = choiceField("event_type", "Event", [["", "webhook.test"]],
     { help: "It is sent once, whatever the endpoint's events and filter." });
   // Without the catalogue, a plain test can still be sent.
-  get("/event-types").then((/** @type {{data: import("./types.js").EventType[]}} */ { data }) => {
+  eventTypes().then((data) => {
     const examples = data.filter((type) => type.example !== null);
     event.element.querySelector("select")?.append(...examples.map(({ name }) => h("option", { value: name }, name)));
   }, () => null);
@@ -41,6 +42,9 @@ export function sendTest({ id }) {
     fill(result, region(() => get(`/messages/${sent.message_id}`), outcome,
       (/** @type {Message} */ message) => (message.deliveries[0].status === "pending" ? QUICK : NEVER)));
   }
-  dialog("Send a test", (close) => form([event], "Send", submit, { after: result, beside: button("Done", close) }))
+  const real = filter && region(() => send("POST", "/preview", { endpoint_id: id }),
+    ({ data }) => data.length > 0 && passCount(data), () => NEVER);
+  dialog("Send a test", (close) => form([event], "Send", submit,
+    { after: [real, result], beside: button("Done", close) }))
     .addEventListener("close", () => changed());
 }

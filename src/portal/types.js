@@ -4,7 +4,8 @@
  * @typedef {{name: string, logo: ?string, accent: ?string, help_url: ?string}} Brand
  *
  * @typedef {{
- *   tenant: ?string, name: ?string, time_zone?: ?string, operator: boolean, read_only: boolean, paused_until: ?string
+ *   tenant: ?string, name: ?string, time_zone?: ?string, operator: boolean, read_only: boolean, paused_until: ?string,
+ *   pause_reason?: ?string, rate_limit?: ?number, limit_reason?: ?string
  * }} Session
  *
  * @typedef {{
@@ -14,8 +15,10 @@
  *   user_agent: ?string, type_header: ?string, signature_scheme: ?string, signature_header: ?string,
  *   signature_options: ?string, oauth2_token_url: ?string, oauth2_client_id: ?string, oauth2_scope: ?string,
  *   oauth2_audience: ?string, oauth2_send_as: ?string, tls_expires_at: ?string, tls_ca: boolean,
- *   timeout: ?string, rate_limit: ?number, concurrency: ?number, status: string, circuit: string,
- *   failure_streak: number, unavailable_since: ?string, attempts: number, failed_attempts: number,
+ *   rate_limit: ?number, status: string, circuit: string, attempts: number, failed_attempts: number,
+ *   credentials: ?boolean, previous_secret_until: ?string, paused_by: ?string, pause_reason: ?string,
+ *   disabled_by: ?string, disable_note: ?string, failing_since: ?string, missed: number, oldest_missed_at: ?string,
+ *   retrying: number, next_attempt_at: ?string, catching_up: boolean,
  *   last_attempt_at: ?string, last_error: ?string, pending: number, labels: import("./labels.js").Labels
  * }} Endpoint
  *
@@ -38,6 +41,11 @@
  *   id: string, created_at: string, event_type: string, idempotency_key: ?string, ordering_key: ?string,
  *   deliveries: Delivery[], labels: import("./labels.js").Labels
  * }} Message
+ *
+ * @typedef {{
+ *   message_id: ?string, created_at: string, event_type: string, payload_start: string, passes: boolean,
+ *   body: ?string, body_bytes: number, error: ?string
+ * }} Preview
  *
  * @typedef {{name: string, description: ?string, schema: ?string, example: ?string, deprecated: boolean}} EventType
  *

@@ -10,7 +10,7 @@ import { capitalised } from "./format.js";
 
 /** @type {Record<string, Tone>} */
 const TONES = {
-  healthy: "good", succeeded: "good", recovering: "good", ok: "good",
+  healthy: "good", succeeded: "good", ok: "good",
   degraded: "warn", pending: "warn", paused: "warn", deprecated: "warn", "half-open": "warn",
   failing: "bad", failed: "bad", disabled: "bad", open: "bad", fault: "bad",
 };

@@ -1,7 +1,7 @@
 // Lets the Python tests call Playwright: one line of JSON in for each call, and one out for its result.
 //
 // Usage: node driver.js CHROMIUM.  Object 0 is `tools`; any other that a call returns is kept, and known by its number:
-// {"remote": number} passes it as an argument.
+// {"remote": number} passes it as an argument, and the method "get" reads a property.
 "use strict";
 
 const readline = require("node:readline");
@@ -55,7 +55,8 @@ async function main() {
   for await (const line of readline.createInterface({ input: process.stdin })) {
     const [number, method, ...args] = JSON.parse(line, (_, value) => objects[value?.remote] ?? value);
     try {
-      console.log(JSON.stringify(describe(await objects[number][method](...args))));
+      const result = method === "get" ? objects[number][args[0]] : await objects[number][method](...args);
+      console.log(JSON.stringify(describe(result)));
     } catch (error) {
       console.log(JSON.stringify({ error: error.message }));
     }

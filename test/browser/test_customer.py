@@ -136,9 +136,9 @@ def test_through_an_outage_to_recovery(db, portal, receiver, new_page):
     receiver.script("/hook", 200)
     press(page, "My server is fixed")
     db.wait_for("SELECT count(*) FROM vector_deliveries WHERE status = 'succeeded'", 20)
-    page.getByText("Deliveries are failing").waitFor(state="detached")
+    see(page, "Nothing is missing.")
 
-    # A server that says it is gone loses messages, until the customer enables it and recovers them.
+    # Those who ask for a window of dates get one, which a pause holds.
     receiver.script("/hook", 410)
     db.sql("SELECT vector_send('order.refunded', '{}', 'acme')")
     db.wait_for("SELECT enabled FROM vector_endpoints", False)
@@ -147,8 +147,12 @@ def test_through_an_outage_to_recovery(db, portal, receiver, new_page):
     receiver.script("/hook", 200)
     page.reload()
     see(page, "Your server answered 410 Gone.")
-    press(page, "Enable")
-    see(page, "Enabled.")
+    press(page, "Recover")
+    press(page, "Count")
+    see(page.getByRole("dialog"), "This endpoint is disabled.")
+    press(page, "Cancel")
+    db.sql("SELECT vector_endpoint_enable(%s)", endpoint)
+    page.reload()
     press(page, "Pause")
     press(page.getByRole("dialog"), "Pause")
     see(page, "This endpoint is paused")
