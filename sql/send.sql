@@ -8,7 +8,7 @@ BEGIN;
 SELECT count(vector_endpoint_create('https://example.com/', tenant, event_types::text[], name, filter => filter::jsonpath))
 FROM (VALUES ('all', 'acme', NULL, NULL), ('star', 'acme', '{*}', NULL), ('exact', 'acme', '{invoice.paid,user}', NULL),
              ('prefix', 'acme', '{invoice.*}', NULL), ('predicate', 'acme', NULL, '$.total > 100'),
-             ('selector', 'acme', NULL, '$.total ? (@ > 100)'), ('erring', 'acme', NULL, '"1".datetime("YYYY YYYY")'),
+             ('selector', 'acme', NULL, '$.total ? (@ > 100)'), ('erring', 'acme', NULL, '"1".datetime("X")'),
              ('no tenant', NULL, NULL, NULL), ('other tenant', 'other', NULL, NULL)) e (name, tenant, event_types, filter);
 
 CREATE FUNCTION pg_temp.reached(message uuid) RETURNS text LANGUAGE sql AS $$
