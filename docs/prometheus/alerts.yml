@@ -64,10 +64,10 @@ groups:
 
       - alert: VectorWebhooksMissed
         expr: vector_missed > 0
-        for: 1d
+        for: 30m
         labels: {severity: info}
         annotations:
-          summary: An endpoint ({{ $labels.tenant }} {{ $labels.endpoint }}) has lacked webhooks for a day
+          summary: An endpoint ({{ $labels.tenant }} {{ $labels.endpoint }}) has missed webhooks
           description: vector_health() counts them; vector_reenable_and_recover() sends them.
 
       - alert: VectorEndpointSlow

@@ -69,6 +69,8 @@ def test_statuses_at_their_thresholds_worst_first(db):
         history.add_many(history.endpoint(tenant), START, succeeded, failed)
     history.write()
     db.sql("SELECT vector_endpoint_disable(%s), vector_endpoint_delete(%s)", *history.of("off"), *history.of("gone"))
+    assert db.row("SELECT status, missed FROM vector_health(%s, tenant => 'at-95')", START) == ("degraded", 5)
+    db.sql("SELECT vector_dlq_retry_all()")
 
     assert db.rows("SELECT tenant, status FROM vector_health(%s)", START) == [
         ("off", "disabled"), ("under-half", "failing"), ("half", "degraded"), ("under-95", "degraded"),

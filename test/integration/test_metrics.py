@@ -218,7 +218,7 @@ def test_the_alert_rules_fire_when_they_should(tmp_path):
         'up{job="vector"}': "1x60", 'sql_exporter_last_scrape_failed{query="vector"}': "0x60",
         "vector_workers_up": "1x60", "vector_workers_expected": "1x60", "vector_backlog_unheld_age_seconds": "5x60",
         "vector_circuit_open": "0x60", 'vector_endpoints{status="disabled"}': "0x60",
-        "vector_relay_up": "1x60", "vector_relay_age_seconds": "1x60",
+        "vector_relay_up": "1x60", "vector_relay_age_seconds": "1x60", "vector_missed": "0x60",
         'vector_attempts_total{status="succeeded"}': "0+10x60", 'vector_attempts_total{status="failed"}': "0+1x60",
         'vector_deliveries_completed_total{status="failed"}': "3x60", "vector_endpoints_disabled_total": "1x60",
         'vector_attempt_duration_seconds_bucket{le="5"}': "0+11x60",
@@ -236,6 +236,7 @@ def test_the_alert_rules_fire_when_they_should(tmp_path):
         ("VectorDeliveriesGaveUp", {'vector_deliveries_completed_total{status="failed"}': "0x55 1x5"}),
         ("VectorEndpointDisabled", {"vector_endpoints_disabled_total": "0x55 1x5",
                                     'vector_endpoints{status="disabled"}': "0x55 1x5"}),
+        ("VectorWebhooksMissed", {"vector_missed": "0x20 3x40"}),
         ("VectorRelayDown", {"vector_relay_up": "1x50 0x10"}),
         ("VectorRelayBehind", {"vector_relay_age_seconds": "0+60x60"}),
         ("VectorEndpointSlow", {'vector_attempt_duration_seconds_bucket{le="5"}': "0+5x60"})]

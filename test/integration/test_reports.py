@@ -177,7 +177,7 @@ Attempts by day
 
 Endpoints that need attention
   {URL}
-    Degraded: 25 of 150 attempts failed
+    Degraded: 25 missed, 25 of 150 attempts failed
     Last error: HTTP 500
 
 Most frequent errors

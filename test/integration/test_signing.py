@@ -97,3 +97,23 @@ def test_rotation_signs_with_both_secrets_and_then_with_the_new_one(db, receiver
     db.wait_for("SELECT now() > %s", True, ends)
     request = send(db, receiver)
     assert request.headers["webhook-signature"] == signature(third, request)
+    assert db.value("SELECT previous_secret_until FROM vector_endpoints") is None
+
+
+def test_further_rotations_within_the_grace_break_no_receiver(db, receiver):
+    endpoint_id = db.value("SELECT vector_endpoint_create(%s, secret => %s)", receiver.url("/"), IMPORTED)
+    rotate = "SELECT vector_endpoint_rotate_secret(%s)"
+    secrets = [IMPORTED, db.value("SELECT vector_endpoint_rotate_secret(%s, '7 days')", endpoint_id)]
+    until = db.value("SELECT previous_secret_until FROM vector_endpoints WHERE previous_secret_until > now() + '6 d'")
+    secrets += [db.value(rotate, endpoint_id) for _ in range(4)]
+    assert "5 earlier secrets" in db.error(rotate, endpoint_id).diag.message_primary
+    db.sql("SELECT vector_endpoint_update(%s, description => 'saved again')", endpoint_id)
+    assert db.value("SELECT previous_secret_until FROM vector_endpoints") == until
+
+    request = send(db, receiver)
+    assert len(request.headers["webhook-signature"].split()) == 6
+    assert [verify("standardwebhooks", secret, request) for secret in secrets[::2]] == [True] * 3
+
+    last = db.value("SELECT vector_endpoint_rotate_secret(%s, '0')", endpoint_id)
+    request = send(db, receiver)
+    assert " " not in request.headers["webhook-signature"] and verify("standardwebhooks", last, request) is True
