@@ -21,6 +21,7 @@ Settings settings;
 
 static char *retry_schedule_text;
 static char *allowed_networks_text;
+static char *internal_networks_text;
 static char *no_proxy_text;
 static char *otlp_headers_text;
 static emit_log_hook_type next_emit_log_hook;
@@ -80,7 +81,7 @@ assign_retry_schedule(const char *value, void *extra)
 }
 
 static bool
-check_allowed_networks(char **value, void **extra, GucSource source)
+check_networks(char **value, void **extra, GucSource source)
 {
 	NetworkList list = {0};
 	Span bad;
@@ -97,7 +98,13 @@ check_allowed_networks(char **value, void **extra, GucSource source)
 static void
 assign_allowed_networks(const char *value, void *extra)
 {
-	settings.allowed_networks = extra;
+	settings.reach.allowed = extra;
+}
+
+static void
+assign_internal_networks(const char *value, void *extra)
+{
+	settings.reach.internal = extra;
 }
 
 static bool
@@ -276,11 +283,14 @@ define_sending_settings(void)
 static void
 define_network_settings(void)
 {
-	DefineCustomBoolVariable("vector.allow_http", "Allows URLs without TLS.", NULL, &settings.allow_http, false,
+	DefineCustomBoolVariable("vector.allow_http", "Allows URLs without TLS.", NULL, &settings.reach.allow_http, false,
 							 PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("vector.allowed_networks", "Private networks that requests may go to.", NULL,
-							   &allowed_networks_text, "", PGC_SIGHUP, GUC_LIST_INPUT, check_allowed_networks,
+							   &allowed_networks_text, "", PGC_SIGHUP, GUC_LIST_INPUT, check_networks,
 							   assign_allowed_networks, NULL);
+	DefineCustomStringVariable("vector.internal_networks", "Private networks for the application's own requests only.",
+							   NULL, &internal_networks_text, "", PGC_SIGHUP, GUC_LIST_INPUT, check_networks,
+							   assign_internal_networks, NULL);
 	define_text("vector.proxy", "Proxy for all requests.", &settings.proxy, GUC_SUPERUSER_ONLY, check_server_url);
 	DefineCustomStringVariable("vector.no_proxy", "Hosts and networks that are reached without the proxy.", NULL,
 							   &no_proxy_text, "", PGC_SIGHUP, GUC_LIST_INPUT, check_no_proxy, assign_no_proxy, NULL);

@@ -31,8 +31,7 @@ typedef struct Settings
 	int max_response_size;
 	int unknown_event_types; /* an UnknownTypes */
 	char *traceparent;		 /* clean, or empty */
-	bool allow_http;
-	const NetworkList *allowed_networks;
+	Reach reach;
 	bool http2;
 	int max_connection_age_s;
 	char *proxy;

@@ -122,22 +122,64 @@ parse(const char *text, ParsedUrl *parsed)
 	return code;
 }
 
-static bool
-is_blocked_address(const char *host)
+/* A name is judged when a request connects, by its address.  Until then, an own one may be internal. */
+static Refusal
+judge_host(const char *host, bool is_own, bool is_plain_http)
 {
+	const Reach *reach = &settings.reach;
+	const char *last_dot = strrchr(host, '.');
 	Address address;
 
-	return address_parse(span_of(host), &address) && !address_is_allowed(&address, settings.allowed_networks);
+	if (strcmp(last_dot != NULL ? last_dot + 1 : host, "localhost") == 0)
+	{
+		Refusal refusal;
+
+		address_parse(span_of("127.0.0.1"), &address);
+		refusal = address_judge(reach, &address, is_own, is_plain_http);
+		address_parse(span_of("::1"), &address);
+		return refusal == REFUSED_ADDRESS ? address_judge(reach, &address, is_own, is_plain_http) : refusal;
+	}
+	if (address_parse(span_of(host), &address))
+		return address_judge(reach, &address, is_own, is_plain_http);
+	return is_plain_http && !reach->allow_http && !(is_own && reach->internal->count > 0) ? REFUSED_HTTP : NOT_REFUSED;
 }
 
-static bool
-is_blocked_host(const char *host)
+static void
+check_reach(Span given, const char *host, bool is_own, bool is_plain_http)
 {
-	const char *last_dot = strrchr(host, '.');
+	Refusal refusal = judge_host(host, is_own, is_plain_http);
 
-	if (strcmp(last_dot != NULL ? last_dot + 1 : host, "localhost") == 0)
-		return is_blocked_address("127.0.0.1") && is_blocked_address("::1");
-	return is_blocked_address(host);
+	if (refusal == REFUSED_ADDRESS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("URL \"%s\" points to a private address that is not in vector.allowed_networks", shown(given)),
+				is_own ? errhint("Use a public address, or add this one to vector.internal_networks.") :
+						 errhint("Use a public address, or add this one to vector.allowed_networks%s.",
+								 is_plain_http && !settings.reach.allow_http ? " and set vector.allow_http = on" : ""));
+	if (refusal == REFUSED_HTTP)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("URL \"%s\" does not use https", shown(given)),
+				errhint("Use an https URL, or set vector.allow_http = on."));
+}
+
+/* Pasting into a field that is not empty gives https://https://host, https://hosthttps://host or the whole URL twice.
+ */
+static bool
+begins_twice(const char *url)
+{
+	size_t half = strlen(url) / 2;
+	const char *authority = url + strcspn(url, ":");
+	const char *rest;
+
+	authority += strspn(authority, ":/");
+	rest = authority + strcspn(authority, "/?#");
+	if (half > strlen("http://") && strlen(url) == 2 * half && memcmp(url, url + half, half) == 0)
+		return true;
+	if (rest > authority && rest[-1] == ':' && strncmp(rest, "//", 2) == 0)
+		return true;
+	if (pg_strncasecmp(authority, "http", strlen("http")) != 0)
+		return false;
+	authority += strlen("http");
+	authority += pg_ascii_tolower(*authority) == 's';
+	return authority + (*authority == ':') == rest;
 }
 
 /* A user may be called ann or ann.lee, but hardly by an address. */
@@ -193,6 +235,9 @@ vector_webhooks_clean_url(PG_FUNCTION_ARGS)
 				errhint("Move long parameters into headers or the payload."));
 
 	url = pnstrdup(utf8.start, utf8.length);
+	if (begins_twice(url))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the URL has its beginning twice"),
+				errhint("Write it with one https://, like https://example.com/webhooks."));
 	if (may_hide_credentials(url))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
@@ -216,15 +261,7 @@ vector_webhooks_clean_url(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
 				errmsg("URL \"%s\" does not use https", shown(given)),
 				errhint("Write it like https://example.com/webhooks."));
-	if (is_blocked_host(parsed->host))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
-				errmsg("URL \"%s\" points to a private address that is not in vector.allowed_networks", shown(given)),
-				errhint("Use a public address, or add this one to vector.allowed_networks%s.",
-						plain && !settings.allow_http ? " and set vector.allow_http = on" : ""));
-	if (plain && !settings.allow_http)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
-				errmsg("URL \"%s\" does not use https", shown(given)),
-				errhint("Use an https URL, or set vector.allow_http = on."));
-
+	/* The function of 0.2.0 has one argument. */
+	check_reach(given, parsed->host, PG_NARGS() > 1 && PG_GETARG_BOOL(1), plain);
 	return value_of_text(span_of(parsed->url));
 }

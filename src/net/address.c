@@ -92,6 +92,18 @@ address_is_allowed(const Address *address, const NetworkList *exceptions)
 		   !any_contains(special, lengthof(special), &destination);
 }
 
+Refusal
+address_judge(const Reach *reach, const Address *address, bool is_own, bool is_plain_http)
+{
+	Address destination = destination_of(address);
+
+	if (network_list_contains(reach->internal, address) || network_list_contains(reach->internal, &destination))
+		return is_own ? NOT_REFUSED : REFUSED_ADDRESS;
+	if (!address_is_allowed(address, reach->allowed))
+		return REFUSED_ADDRESS;
+	return is_plain_http && !reach->allow_http ? REFUSED_HTTP : NOT_REFUSED;
+}
+
 bool
 address_parse(Span text, Address *address)
 {

@@ -33,6 +33,24 @@ extern bool address_parse(Span text, Address *address);
 /* Whether the address is public, or in one of the exceptions. */
 extern bool address_is_allowed(const Address *address, const NetworkList *exceptions);
 
+/* What the settings allow. */
+typedef struct Reach
+{
+	const NetworkList *allowed;	 /* private networks for every request */
+	const NetworkList *internal; /* for the application's own requests, and closed to all others */
+	bool allow_http;			 /* beyond the internal networks */
+} Reach;
+
+typedef enum Refusal
+{
+	NOT_REFUSED,
+	REFUSED_ADDRESS,
+	REFUSED_HTTP
+} Refusal;
+
+/* Whether a request may go to an address.  is_own: the application chose its URL, and no tenant did. */
+extern Refusal address_judge(const Reach *reach, const Address *address, bool is_own, bool is_plain_http);
+
 /* Read a CIDR network or a single address. */
 extern bool network_parse(Span text, Network *network);
 

@@ -75,3 +75,16 @@ def test_credentials_stay_while_the_origin_does(db, receiver, new_receiver):
     assert login_after(elsewhere.url("/a"), server=elsewhere) is None
     assert "both set and reset" in str(
         db.error("SELECT vector_endpoint_update(%s, %s, reset => '{credentials}')", endpoint_id, with_login))
+
+
+def test_a_url_that_was_pasted_after_a_beginning_is_refused(db):
+    for url in ["http://http://example.com/in", "https://https://example.com/in", "https://HTTP://example.com",
+                "https://https//example.com/in", "https://http:/example.com/in", "https:https://example.com/in",
+                "https://www.https://example.com/in", "https://example.comhttps://example.com/in",
+                "https://example.com/inhttps://example.com/in", "https://https://ann:hunter@example.com/in"]:
+        error = db.error(CLEAN, url)
+        assert "beginning twice" in error.diag.message_primary and "hunter" not in str(error), url
+    for url in ["https://http:8443/in", "https://httpbin/in", "https://example.com/publish/https://example.org/in"]:
+        assert db.value(CLEAN, url) == url
+    assert "twice" in str(db.error("SELECT vector_render_report(vector_tenant_report('a'), NULL, %s)",
+                                   "https://https://example.com/"))

@@ -63,7 +63,7 @@ BEGIN
         n.shown_target := n.callback ->> 'function';
     ELSE
         -- The path of a Slack URL is its secret, and so it is with many other receivers of alerts.
-        target := vector_internal.clean_url(target);
+        target := vector_internal.clean_url(target, is_own => n.tenant IS NULL);
         n.shown_target := vector_internal.url_origin(target);
         n.channel := CASE n.kind WHEN 'slack' THEN vector_internal.slack_channel(target) END;
         -- The rate limit paces retries, and a backlog that an outage has left.

@@ -95,8 +95,9 @@ CREATE FUNCTION vector_internal.max_payload_size() RETURNS bigint LANGUAGE sql S
 CREATE FUNCTION vector_internal.clean_payload(payload anyelement) RETURNS json
     LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_clean_payload';
 
--- Applies vector.allow_http, and the address guard when the host is an address.
-CREATE FUNCTION vector_internal.clean_url(url text) RETURNS text
+-- Applies vector.allow_http, and the address guard when the host is an address.  is_own: the application chose it,
+-- and no tenant did, so it may be in vector.internal_networks.
+CREATE FUNCTION vector_internal.clean_url(url text, is_own boolean DEFAULT false) RETURNS text
     LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_clean_url';
 
 -- The scheme, host and port of a clean URL.

@@ -54,6 +54,8 @@ BEGIN
     url := vector_internal.check_text('dashboard_url', vector_internal.trim_pasted(url), 1000);
     IF url COLLATE "C" ~* '^https?://[^/?#]*@' THEN
         PERFORM vector_internal.refuse('dashboard_url holds credentials', 'Remove the part before @.');
+    ELSIF url COLLATE "C" ~* '^https?://(https?:?/|[^/?#]*://)' THEN
+        PERFORM vector_internal.refuse('dashboard_url has its beginning twice', 'Write it with one https://.');
     ELSIF url COLLATE "C" !~* '^https?://[^/\x01-\x20\x7f][^\x01-\x20\x7f]*$' THEN
         PERFORM vector_internal.refuse(format('invalid dashboard_url "%s"', left(url, 100)),
                                        'Use an http(s) URL without spaces, such as https://example.com/{tenant}.');

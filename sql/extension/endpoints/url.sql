@@ -24,8 +24,8 @@ BEGIN
     IF url IS NULL OR vector_internal.trim_pasted(url) = e.shown_url THEN
         RETURN e;
     END IF;
-    url := CASE lower(vector_internal.trim_pasted(url) COLLATE "C") WHEN 'poll' THEN 'poll'
-                                                                    ELSE vector_internal.clean_url(url) END;
+    url := CASE lower(vector_internal.trim_pasted(url) COLLATE "C")
+               WHEN 'poll' THEN 'poll' ELSE vector_internal.clean_url(url, is_own => e.tenant IS NULL) END;
     url := vector_internal.with_hidden_path(url, stored);
     IF url <> 'poll' AND url = vector_internal.without_credentials(url)
        AND vector_internal.url_origin(url) = vector_internal.url_origin(stored) THEN

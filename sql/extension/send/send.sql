@@ -54,7 +54,7 @@ CREATE FUNCTION vector_internal.clean_request(url text, payload json, method tex
 DECLARE
     m vector_internal.messages;
 BEGIN
-    m.url := vector_internal.clean_url(vector_internal.require('url', url));
+    m.url := vector_internal.clean_url(vector_internal.require('url', url), is_own => true);
     m.shown_url := vector_internal.hide_chat_path(vector_internal.without_credentials(m.url));
     m.method := vector_internal.clean_choice('method', coalesce(method, 'POST'), '{POST,PUT,PATCH,DELETE,GET}');
     m.payload := CASE WHEN m.method IN ('GET', 'DELETE') THEN payload

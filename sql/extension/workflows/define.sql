@@ -59,7 +59,7 @@ BEGIN
                 caller, vector_internal.trim_pasted(vector_internal.scalar_text(value)), 'jsonb',
                 returns_jsonb => true);
         WHEN 'call' THEN
-            RETURN to_jsonb(vector_internal.clean_url(vector_internal.scalar_text(value)));
+            RETURN to_jsonb(vector_internal.clean_url(vector_internal.scalar_text(value), is_own => true));
         WHEN 'method' THEN
             RETURN to_jsonb(vector_internal.clean_choice('method', vector_internal.scalar_text(value),
                                                          '{POST,PUT,PATCH,DELETE,GET}'));

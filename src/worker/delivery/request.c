@@ -58,6 +58,7 @@ request_build(Attempt *attempt, const Row *endpoint, const Row *message, int ear
 	attempt->request_memory = keep(&draft, url, row_text(message, MESSAGE_METHOD), request);
 
 	attempt->delayed_until = row_time(message, MESSAGE_DELAYED_UNTIL);
+	request->is_own = one_off || row_is_null(endpoint, ENDPOINT_TENANT);
 	request->timeout_ms = timeout_ms(endpoint);
 
 	/* A workflow needs its whole answer.  The byte beyond the limit shows that it did not fit. */

@@ -29,6 +29,7 @@ typedef struct HttpRequest
 	long timeout_ms;
 	size_t response_limit;
 	HttpTls tls;
+	bool is_own;		/* the application chose the URL, so it may lead to vector.internal_networks */
 	bool from_settings; /* a superuser chose the URL, so it may be plain http or a private address */
 } HttpRequest;
 

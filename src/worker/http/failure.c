@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "limits/outcome.h"
-#include "settings.h"
 #include "worker/http/failure.h"
+#include "worker/http/route.h"
 
 #define CAUSE_PROXY "proxy failed"
 
@@ -103,16 +103,18 @@ failure_explain(const Transfer *transfer, CURLcode code)
 	const Progress *progress = &transfer->progress;
 	char detail[CURL_ERROR_SIZE];
 	long tunnel_status = 0;
+	bool refused =
+		progress->blocked_address[0] != '\0' && (code == CURLE_COULDNT_CONNECT || code == CURLE_ABORTED_BY_CALLBACK);
 
 	curl_easy_getinfo(transfer->easy, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
-	if (progress->blocked_address[0] != '\0' && (code == CURLE_COULDNT_CONNECT || code == CURLE_ABORTED_BY_CALLBACK))
+	if (refused && progress->refusal == REFUSED_ADDRESS)
 	{
 		snprintf(detail, sizeof(detail), "%s is a private address that is not in vector.allowed_networks",
 				 progress->blocked_address);
 		failure_set(exchange, "address blocked", detail);
 	}
-	else if (code == CURLE_UNSUPPORTED_PROTOCOL && !settings.allow_http &&
-			 strncmp(exchange->request.url, "http:", strlen("http:")) == 0)
+	else if (refused ||
+			 (code == CURLE_UNSUPPORTED_PROTOCOL && !transfer->takes_http && route_is_plain_http(&exchange->request)))
 		failure_set(exchange, "http not allowed", "the URL does not use https, and vector.allow_http is off");
 	else if (tunnel_status >= 300)
 		failure_blame_proxy(exchange, (int) tunnel_status);

@@ -9,6 +9,7 @@
 #ifndef VECTOR_HANDLE_H
 #define VECTOR_HANDLE_H
 
+#include "net/address.h"
 #include "worker/http/exchange.h"
 
 /* What the callbacks learn during one request. */
@@ -23,6 +24,7 @@ typedef struct Progress
 	bool unreadable;	/* its body is not to be decoded */
 	size_t received;
 	int os_error;
+	Refusal refusal; /* of the last address that was refused */
 	char blocked_address[48];
 } Progress;
 
@@ -41,6 +43,7 @@ typedef struct Transfer
 	/* The options that it has now. */
 	int generation; /* of the settings; 0 once a request has set options of its own */
 	bool via_proxy;
+	bool takes_http;
 	bool clears_names;
 
 	char error[CURL_ERROR_SIZE];

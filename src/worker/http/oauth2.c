@@ -167,7 +167,8 @@ start_fetch(Token *token, const HttpExchange *exchange)
 											  .body = client->form,
 											  .timeout_ms = exchange->request.timeout_ms,
 											  .response_limit = MAX_TOKEN_ANSWER_BYTES + 1,
-											  .tls = exchange->request.tls},
+											  .tls = exchange->request.tls,
+											  .is_own = exchange->request.is_own},
 								  .line = exchange->line,
 								  .on_end = after_fetch,
 								  .owner = token};

@@ -15,7 +15,8 @@ route_configure(Transfer *transfer)
 {
 	CURL *easy = transfer->easy;
 
-	curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, settings.allow_http ? "http,https" : "https");
+	curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "https");
+	transfer->takes_http = false;
 	curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 
 	/* Being set, these keep the environment's proxy variables out. */
@@ -41,11 +42,14 @@ route_choose(Transfer *transfer)
 	const HttpRequest *request = &transfer->exchange->request;
 	bool via_proxy = settings.proxy[0] != '\0' && !is_exempt(transfer->url);
 
-	if (request->from_settings)
-	{
-		curl_easy_setopt(transfer->easy, CURLOPT_PROTOCOLS_STR, "http,https");
-		transfer->generation = 0;
-	}
+	/* Only without the proxy can route_allows() see whether an own request stays within the internal networks. */
+	bool takes_http = request->from_settings || settings.reach.allow_http ||
+					  (request->is_own && !via_proxy && settings.reach.internal->count > 0);
+
+	if (takes_http != transfer->takes_http &&
+		curl_easy_setopt(transfer->easy, CURLOPT_PROTOCOLS_STR, takes_http ? "http,https" : "https") != CURLE_OK)
+		return false;
+	transfer->takes_http = takes_http;
 	if (via_proxy == transfer->via_proxy)
 		return true;
 	transfer->via_proxy = via_proxy;
@@ -56,13 +60,25 @@ route_choose(Transfer *transfer)
 bool
 route_allows(Transfer *transfer, const char *ip)
 {
+	const HttpRequest *request = &transfer->exchange->request;
+	Refusal refusal = REFUSED_ADDRESS;
 	Address address;
 
-	if (transfer->via_proxy || transfer->exchange->request.from_settings ||
-		(address_parse(span_of(ip), &address) && address_is_allowed(&address, settings.allowed_networks)))
+	if (transfer->via_proxy || request->from_settings)
 		return true;
+	if (address_parse(span_of(ip), &address))
+		refusal = address_judge(&settings.reach, &address, request->is_own, route_is_plain_http(request));
+	if (refusal == NOT_REFUSED)
+		return true;
+	transfer->progress.refusal = refusal;
 	strlcpy(transfer->progress.blocked_address, ip, sizeof(transfer->progress.blocked_address));
 	return false;
+}
+
+bool
+route_is_plain_http(const HttpRequest *request)
+{
+	return strncmp(request->url, "http:", strlen("http:")) == 0;
 }
 
 bool

@@ -15,6 +15,7 @@ extern bool route_choose(Transfer *transfer);
 /* Whether it may talk to this address.  Notes the address if not. */
 extern bool route_allows(Transfer *transfer, const char *ip);
 
+extern bool route_is_plain_http(const HttpRequest *request);
 extern bool route_proxy_uses_tls(void);
 
 #endif
