@@ -74,6 +74,11 @@ def test_a_customers_screens(links, new_page, inspect):
     inspect(page, "secret")
     follow(page, "Advanced", "Client certificate")
     inspect(page, "advanced")
+    press(page, "Set up Filter")
+    page.getByLabel("Condition").fill("$.seats > 20")
+    see(page, "Skipped")
+    inspect(page, "filter")
+    press(page, "Cancel")
 
     follow(page, "Messages", "Every event that was sent")
     inspect(page, "messages")

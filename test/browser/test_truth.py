@@ -212,7 +212,8 @@ def test_a_form_changes_only_what_was_edited(db, portal, receiver, new_receiver,
     see(page, "The previous secret stops working in 24 hours")
 
 
-def test_a_long_log_by_keyboard(db, portal, receiver, page):
+def test_a_long_log_by_keyboard(db, portal, receiver, new_page):
+    page = new_page()
     [tenant] = fill_log(db, 22000, tenants=1, url=receiver.url())
     db.sql("SELECT vector_portal_configure(accent => '#dc2626')")
     oldest = db.value("""UPDATE vector_internal.messages SET payload = '{"a": "needle"}'
