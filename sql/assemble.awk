@@ -49,7 +49,7 @@ function emit(line, file,    directory, included, status)
 		header = header line
 	if (line !~ /^\\ir /) {
 		gsub(/@version@/, version, line)
-		if (replace && line ~ /^CREATE (FUNCTION|PROCEDURE|VIEW|TRIGGER) /)
+		if (replace && line ~ /^CREATE (FUNCTION|PROCEDURE|AGGREGATE|VIEW|TRIGGER) /)
 			sub(/CREATE/, "CREATE OR REPLACE", line)
 		print line
 		return

@@ -71,6 +71,11 @@
 \ir catalogue/catalogue.sql
 \ir catalogue/openapi.sql
 
+\ir counts/sources.sql
+\ir counts/counting.sql
+\ir counts/reading.sql
+\ir counts/usage.sql
+
 \ir log/scoped.sql
 \ir log/views.sql
 \ir log/search.sql

@@ -12,6 +12,7 @@
 \ir endpoints/tables.sql
 \ir catalogue/tables.sql
 \ir log/tables.sql
+\ir counts/tables.sql
 \ir health/tables.sql
 \ir metrics/tables.sql
 \ir mail/tables.sql

@@ -12,3 +12,4 @@
 \ir 0.2.0/contacts.sql
 \ir 0.2.0/idempotency.sql
 \ir 0.2.0/retention.sql
+\ir 0.2.0/counts.sql

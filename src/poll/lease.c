@@ -72,6 +72,14 @@ counts_against_endpoint(Store *store, const Row *delivery)
 		   retry_counts_against_endpoint(row_uuid(delivery, QUEUE_ID), row_time(endpoint, ENDPOINT_ASKED_AT));
 }
 
+static TimestampTz
+delayed_until(Store *store, const Row *delivery)
+{
+	const Row *message = store_find(store, MESSAGES_BY_ID, row_uuid(delivery, QUEUE_MESSAGE_ID));
+
+	return message == NULL ? DT_NOBEGIN : row_time(message, MESSAGE_DELAYED_UNTIL);
+}
+
 /* Only the worker writes an endpoint's outage, so it is told of the result.  cause is NULL for a success. */
 static void
 log_attempt(Settlement *settlement, const Row *delivery, const char *cause, const char *error, Ending ending)
@@ -84,6 +92,7 @@ log_attempt(Settlement *settlement, const Row *delivery, const char *cause, cons
 						   .tenant = row_nullable(delivery, QUEUE_TENANT),
 						   .kind = DatumGetChar(row_datum(delivery, QUEUE_KIND)),
 						   .number = row_int(delivery, QUEUE_ATTEMPTS) + 1,
+						   .delayed_until = delayed_until(settlement->store, delivery),
 						   .started_at = started_at,
 						   .duration = Max(0, settlement->now - started_at),
 						   .success = cause == NULL,

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "counts/tally.h"
 #include "limits/outcome.h"
 #include "queue/history.h"
 #include "shmem/wakeup.h"
@@ -33,6 +34,7 @@ write_row(Store *store, Row *row, Ending ending, const char *reason)
 	char kind = DatumGetChar(row_datum(row, HISTORY_KIND));
 
 	row_set_nullable(row, HISTORY_STATUS, ARG_TEXT(endings[ending].status));
+	tally_history(store, row);
 	if (write_singly)
 		store_insert(store, TABLE_HISTORY, row);
 	else
@@ -80,6 +82,12 @@ history_add_attempt(Store *store, const Result *result, Ending ending)
 	{
 		row_set(row, HISTORY_CAUSE, CStringGetTextDatum(result->cause));
 		row_set(row, HISTORY_ERROR, CStringGetTextDatum(result->error));
+	}
+	else
+	{
+		if (result->delayed_until != DT_NOBEGIN)
+			row_set(row, HISTORY_DELAYED_UNTIL, TimestampTzGetDatum(result->delayed_until));
+		wakeup_count_delay(result->endpoint_id, tally_delay(row));
 	}
 	if (result->response.start != NULL)
 		row_set(row, HISTORY_RESPONSE_BODY, value_of_text(result->response));

@@ -24,6 +24,7 @@ typedef struct Result
 	NullableDatum tenant;
 	char kind;
 	int number;
+	TimestampTz delayed_until; /* the message's, or -infinity */
 	TimestampTz started_at;
 	int64 duration; /* in microseconds */
 	bool success;

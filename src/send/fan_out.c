@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "args/input.h"
+#include "counts/tally.h"
 #include "filter/filter.h"
 #include "filter/labels.h"
 #include "send/fan_out.h"
@@ -73,6 +74,7 @@ insert_ended(FanOut *fan_out, const Row *endpoint, pg_uuid_t *id, const char *st
 	row_set(row, HISTORY_STATUS, CStringGetTextDatum(status));
 	row_set_nullable(row, HISTORY_TENANT, row_nullable(endpoint, ENDPOINT_TENANT));
 	row_set(row, HISTORY_ERROR, CStringGetTextDatum(reason));
+	tally_history(fan_out->store, row);
 	store_insert(fan_out->store, TABLE_HISTORY, row);
 }
 

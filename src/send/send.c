@@ -10,6 +10,7 @@
 
 #include "args/input.h"
 #include "args/level.h"
+#include "counts/tally.h"
 #include "filter/labels.h"
 #include "net/traceparent.h"
 #include "send/event_types.h"
@@ -59,6 +60,7 @@ store_message(Store *store, Row *row, pg_uuid_t *id, const char *traceparent)
 	row_set(row, MESSAGE_CREATED_AT, TimestampTzGetDatum(id_time(id)));
 	if (row_is_null(row, MESSAGE_TRACEPARENT) && traceparent != NULL && traceparent_clean(span_of(traceparent), clean))
 		row_set(row, MESSAGE_TRACEPARENT, CStringGetTextDatum(clean));
+	tally_message(store, row);
 	store_insert(store, TABLE_MESSAGES, row);
 	return true;
 }

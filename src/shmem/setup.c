@@ -11,6 +11,7 @@
 #include "storage/shmem.h"
 
 #include "shmem/allowances.h"
+#include "shmem/closing.h"
 #include "shmem/features.h"
 #include "shmem/registry.h"
 #include "shmem/rejections.h"
@@ -33,6 +34,7 @@ request_memory(void)
 	RequestAddinShmemSpace(features_shmem_size());
 	RequestAddinShmemSpace(allowances_shmem_size());
 	RequestAddinShmemSpace(rejections_shmem_size());
+	RequestAddinShmemSpace(closing_shmem_size());
 	shmem_request_locks();
 }
 
@@ -49,6 +51,7 @@ attach_memory(void)
 	features_shmem_init();
 	allowances_shmem_init();
 	rejections_shmem_init();
+	closing_shmem_init();
 	LWLockRelease(AddinShmemInitLock);
 }
 

@@ -16,6 +16,7 @@
 
 const double tracker_duration_bounds[NUM_DURATION_BOUNDS] = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
 															 0.5,	1,	  2.5,	 5,	   10,	30};
+const double tracker_delay_bounds[NUM_DELAY_BOUNDS] = {0.1, 1, 5, 30, 60, 300, 3600, 86400};
 
 static HTAB *table;
 

@@ -11,6 +11,7 @@
 #include "limits/hold.h"
 
 #define NUM_DURATION_BOUNDS 12
+#define NUM_DELAY_BOUNDS 8
 
 typedef enum Counter
 {
@@ -25,7 +26,9 @@ typedef enum Counter
 	COUNT_POLLED_SUCCESSES,
 	COUNT_POLLED_FAILURES,
 	COUNT_POLLED_GIVEN_UP,
-	NUM_COUNTERS
+	COUNT_DELAY_MS,
+	COUNT_DELAYS, /* one for each bound and one beyond them, not cumulative */
+	NUM_COUNTERS = COUNT_DELAYS + NUM_DELAY_BOUNDS + 1
 } Counter;
 
 typedef struct TrackedKey
@@ -55,6 +58,7 @@ typedef struct Polling
 } Polling;
 
 extern const double tracker_duration_bounds[NUM_DURATION_BOUNDS];
+extern const double tracker_delay_bounds[NUM_DELAY_BOUNDS];
 
 extern Size tracker_shmem_size(void);
 extern void tracker_shmem_init(void);

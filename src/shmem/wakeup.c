@@ -184,3 +184,14 @@ wakeup_count(const pg_uuid_t *endpoint_id, Counter counter, int64 amount)
 	}
 	add_to_tally(endpoint_id, counter, amount);
 }
+
+void
+wakeup_count_delay(const pg_uuid_t *endpoint_id, int64 delay_us)
+{
+	int bucket = 0;
+
+	while (bucket < NUM_DELAY_BOUNDS && (double) delay_us > tracker_delay_bounds[bucket] * USECS_PER_SEC)
+		bucket++;
+	wakeup_count(endpoint_id, COUNT_DELAYS + bucket, 1);
+	wakeup_count(endpoint_id, COUNT_DELAY_MS, (delay_us + 500) / 1000);
+}

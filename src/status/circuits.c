@@ -22,6 +22,7 @@
 
 PG_FUNCTION_INFO_V1(vector_webhooks_tracked_endpoints);
 PG_FUNCTION_INFO_V1(vector_webhooks_duration_bounds);
+PG_FUNCTION_INFO_V1(vector_webhooks_delay_bounds);
 PG_FUNCTION_INFO_V1(vector_webhooks_circuit_state);
 PG_FUNCTION_INFO_V1(vector_webhooks_circuit_retry_at);
 PG_FUNCTION_INFO_V1(vector_webhooks_circuit_hold);
@@ -57,23 +58,33 @@ is_visible(FmgrInfo *caller, const pg_uuid_t *endpoint_id)
 }
 
 static Datum
-bucket_array(Datum elements[NUM_DURATION_BOUNDS], Oid type)
+bucket_array(Datum *elements, int count, Oid type)
 {
-	return PointerGetDatum(construct_array(elements, NUM_DURATION_BOUNDS, type, 8, FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+	return PointerGetDatum(construct_array(elements, count, type, 8, FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
 }
 
 static Datum
-cumulative_buckets(const Tracked *entry)
+cumulative_buckets(const int64 *counts, int count)
 {
-	Datum buckets[NUM_DURATION_BOUNDS];
+	Datum buckets[NUM_DURATION_BOUNDS + NUM_DELAY_BOUNDS];
 	int64 total = 0;
 
-	for (int i = 0; i < NUM_DURATION_BOUNDS; i++)
+	for (int i = 0; i < count; i++)
 	{
-		total += entry->duration_buckets[i];
+		total += counts[i];
 		buckets[i] = Int64GetDatum(total);
 	}
-	return bucket_array(buckets, INT8OID);
+	return bucket_array(buckets, count, INT8OID);
+}
+
+static Datum
+bounds_array(const double *bounds, int count)
+{
+	Datum elements[NUM_DURATION_BOUNDS + NUM_DELAY_BOUNDS];
+
+	for (int i = 0; i < count; i++)
+		elements[i] = Float8GetDatum(bounds[i]);
+	return bucket_array(elements, count, FLOAT8OID);
 }
 
 static void
@@ -83,19 +94,22 @@ put_entry(FunctionCallInfo fcinfo, Tracked *entry)
 	const int64 *counters = entry->counters;
 	bool closed = breaker->state == CIRCUIT_CLOSED;
 	Interval cooldown = {.time = breaker->cooldown};
-	Field fields[] = {{"endpoint_id", UUIDOID, UUIDPGetDatum(&entry->key.endpoint_id)},
-					  {"state", TEXTOID, CStringGetTextDatum(breaker_state_name(breaker->state))},
-					  {"failures", INT4OID, Int32GetDatum(breaker->failures)},
-					  {"cooldown", INTERVALOID, IntervalPGetDatum(&cooldown), closed},
-					  {"retry_at", TIMESTAMPTZOID, TimestampTzGetDatum(clock_time_of(breaker->retry_at)), closed},
-					  {"attempts_succeeded", INT8OID, Int64GetDatum(counters[COUNT_ATTEMPTS_SUCCEEDED])},
-					  {"attempts_failed", INT8OID, Int64GetDatum(counters[COUNT_ATTEMPTS_FAILED])},
-					  {"deliveries_succeeded", INT8OID, Int64GetDatum(counters[COUNT_DELIVERIES_SUCCEEDED])},
-					  {"deliveries_failed", INT8OID, Int64GetDatum(counters[COUNT_DELIVERIES_FAILED])},
-					  {"deliveries_cancelled", INT8OID, Int64GetDatum(counters[COUNT_DELIVERIES_CANCELLED])},
-					  {"times_disabled", INT8OID, Int64GetDatum(counters[COUNT_DISABLED])},
-					  {"duration_seconds", FLOAT8OID, Float8GetDatum((double) entry->duration_us / USECS_PER_SEC)},
-					  {"duration_buckets", INT8ARRAYOID, cumulative_buckets(entry)}};
+	Field fields[] = {
+		{"endpoint_id", UUIDOID, UUIDPGetDatum(&entry->key.endpoint_id)},
+		{"state", TEXTOID, CStringGetTextDatum(breaker_state_name(breaker->state))},
+		{"failures", INT4OID, Int32GetDatum(breaker->failures)},
+		{"cooldown", INTERVALOID, IntervalPGetDatum(&cooldown), closed},
+		{"retry_at", TIMESTAMPTZOID, TimestampTzGetDatum(clock_time_of(breaker->retry_at)), closed},
+		{"attempts_succeeded", INT8OID, Int64GetDatum(counters[COUNT_ATTEMPTS_SUCCEEDED])},
+		{"attempts_failed", INT8OID, Int64GetDatum(counters[COUNT_ATTEMPTS_FAILED])},
+		{"deliveries_succeeded", INT8OID, Int64GetDatum(counters[COUNT_DELIVERIES_SUCCEEDED])},
+		{"deliveries_failed", INT8OID, Int64GetDatum(counters[COUNT_DELIVERIES_FAILED])},
+		{"deliveries_cancelled", INT8OID, Int64GetDatum(counters[COUNT_DELIVERIES_CANCELLED])},
+		{"times_disabled", INT8OID, Int64GetDatum(counters[COUNT_DISABLED])},
+		{"duration_seconds", FLOAT8OID, Float8GetDatum((double) entry->duration_us / USECS_PER_SEC)},
+		{"duration_buckets", INT8ARRAYOID, cumulative_buckets(entry->duration_buckets, NUM_DURATION_BOUNDS)},
+		{"delay_seconds", FLOAT8OID, Float8GetDatum((double) counters[COUNT_DELAY_MS] / 1000)},
+		{"delay_buckets", INT8ARRAYOID, cumulative_buckets(&counters[COUNT_DELAYS], NUM_DELAY_BOUNDS + 1)}};
 
 	result_append(fcinfo, fields, lengthof(fields));
 }
@@ -118,11 +132,13 @@ vector_webhooks_tracked_endpoints(PG_FUNCTION_ARGS)
 Datum
 vector_webhooks_duration_bounds(PG_FUNCTION_ARGS)
 {
-	Datum bounds[NUM_DURATION_BOUNDS];
+	return bounds_array(tracker_duration_bounds, NUM_DURATION_BOUNDS);
+}
 
-	for (int i = 0; i < NUM_DURATION_BOUNDS; i++)
-		bounds[i] = Float8GetDatum(tracker_duration_bounds[i]);
-	return bucket_array(bounds, FLOAT8OID);
+Datum
+vector_webhooks_delay_bounds(PG_FUNCTION_ARGS)
+{
+	return bounds_array(tracker_delay_bounds, NUM_DELAY_BOUNDS);
 }
 
 /* The throttle of the endpoint in the first argument.  One that the user may not see reads as unused. */

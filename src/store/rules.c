@@ -69,10 +69,19 @@ rules_complete_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row)
 		ExecComputeStoredGenerated(table, estate, row, CMD_INSERT);
 }
 
+bool
+rules_have_triggers(const ResultRelInfo *table)
+{
+	const TriggerDesc *triggers = table->ri_TrigDesc;
+
+	return triggers != NULL &&
+		   (triggers->trig_insert_after_row || triggers->trig_update_after_row || triggers->trig_delete_after_row);
+}
+
 void
 rules_fire_triggers(EState *estate, ResultRelInfo *table, ItemPointer old_row, TupleTableSlot *new_row)
 {
-	if (table->ri_TrigDesc == NULL)
+	if (!rules_have_triggers(table))
 		return;
 
 	AfterTriggerBeginQuery();

@@ -14,6 +14,7 @@ extern void rules_clear_row(TupleTableSlot *row);
 extern void rules_complete_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row);
 
 /* Fire the AFTER ROW triggers for a write.  An insert has no old_row, and a delete no new_row. */
+extern bool rules_have_triggers(const ResultRelInfo *table);
 extern void rules_fire_triggers(EState *estate, ResultRelInfo *table, ItemPointer old_row, TupleTableSlot *new_row);
 
 #endif

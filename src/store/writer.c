@@ -20,6 +20,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "store/rules.h"
 #include "store/writer.h"
 
 static Writer *spares[NUM_TABLES];
@@ -86,7 +87,7 @@ is_reusable(const ResultRelInfo *target)
 			calls_user_function((Node *) index->ii_Predicate, NULL))
 			return false;
 	}
-	return target->ri_TrigDesc == NULL && (constraints == NULL || !constraints->has_generated_stored);
+	return !rules_have_triggers(target) && (constraints == NULL || !constraints->has_generated_stored);
 }
 
 static Writer *

@@ -8,6 +8,8 @@ from random import Random
 from statistics import quantiles
 from typing import Any, Optional, Sequence
 
+import pytest
+
 from harness import Database
 
 HOUR, DAY, TICK = timedelta(hours=1), timedelta(days=1), timedelta(microseconds=1)
@@ -142,6 +144,16 @@ def figures(attempts: list[Attempt]) -> dict[str, Any]:
     cuts = quantiles(times, n=20, method="inclusive") if len(times) > 1 else (times or [None]) * 19
     return {"attempts": len(attempts), "failed_attempts": failed, "p50_ms": cuts[9], "p95_ms": cuts[18],
             "success_rate": 1 - failed / len(attempts) if attempts else None}
+
+
+def near(percentile: Optional[float]) -> Any:
+    """As near as the manual promises."""
+    return pytest.approx(percentile, rel=1 / 64, abs=0.00051)
+
+
+def close(expected: dict[str, Any]) -> dict[str, Any]:
+    return {name: near(value) if name.endswith("_ms") else pytest.approx(value, abs=0.000002)
+            for name, value in expected.items()}
 
 
 def top_errors(attempts: list[Attempt]) -> list[dict[str, Any]]:

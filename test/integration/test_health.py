@@ -4,11 +4,7 @@ from collections import Counter
 from datetime import datetime, timezone
 
 import pytest
-from known_history import DAY, HOUR, START, TICK, Attempt, History, figures, top_errors
-
-
-def close(expected):
-    return pytest.approx(expected, abs=0.00051)
+from known_history import DAY, HOUR, START, TICK, Attempt, History, close, figures, near, top_errors
 
 
 def test_figures_match_a_random_history(db):
@@ -53,7 +49,7 @@ def test_a_window_has_its_start_but_not_its_end(db):
     history.write()
 
     query = "SELECT attempts, p50_ms, p95_ms FROM vector_health(%s, %s)"
-    assert db.row(query, START, START + HOUR) == (2, 30, 39)
+    assert db.row(query, START, START + HOUR) == (2, near(30), near(39))
     assert db.row(query, START, START) == (0, None, None)
     assert db.row(query, "-infinity", "infinity").attempts == 4
     assert "reversed" in db.error(query, START, START - TICK).diag.message_primary

@@ -6,7 +6,7 @@ import urllib.parse
 import urllib.request
 
 import pytest
-from known_history import HOUR, START, Attempt, History
+from known_history import HOUR, START, Attempt, History, near
 from operating import repeating
 
 from harness import ROOT, Answer, Daemon, free_port, make_directory, run, wait_until
@@ -80,8 +80,8 @@ def test_a_stored_window(db):
         f'vector_window_attempts{{{labels},status="succeeded"}}': 1,
         f'vector_window_attempts{{{labels},status="failed"}}': 1,
         f"vector_window_success_ratio{{{labels}}}": 0.5,
-        f"vector_window_duration_p50_seconds{{{labels}}}": 0.2,
-        f"vector_window_duration_p95_seconds{{{labels}}}": 0.29,
+        f"vector_window_duration_p50_seconds{{{labels}}}": near(0.2),
+        f"vector_window_duration_p95_seconds{{{labels}}}": near(0.29),
         f'vector_window_status{{{labels},status="degraded"}}': 1,
         f'vector_window_attempts{{endpoint="{idle}",status="succeeded"}}': 0,
         f'vector_window_attempts{{endpoint="{idle}",status="failed"}}': 0,

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from zoneinfo import ZoneInfo
 
 import pytest
-from known_history import DAY, HOUR, START, TICK, URL, Attempt, History, figures, top_errors
+from known_history import DAY, HOUR, START, TICK, URL, Attempt, History, close, figures, top_errors
 
 WEEK = 7 * DAY
 NASTY = "<script>alert(1)</script>\"'><img src=x>&amp;\r\nBcc: %s Zoë"
@@ -76,9 +76,9 @@ def test_figures_match_a_random_history(db):
         for name, since in [("current", START), ("previous", START - WEEK)]:
             statuses = [d.status for d in history.deliveries
                         if d.endpoint in endpoints and since <= d.created < since + WEEK]
-            assert got[name] == pytest.approx({
+            assert got[name] == close({
                 **figures(history.attempts(endpoints, since, since + WEEK)), "deliveries": len(statuses),
-                "failed_deliveries": statuses.count("failed")}, abs=0.00051)
+                "failed_deliveries": statuses.count("failed")})
 
         days = {(START + n * DAY).date(): figures(history.attempts(endpoints, START + n * DAY, START + (n + 1) * DAY))
                 for n in range(7)}

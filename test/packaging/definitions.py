@@ -6,7 +6,7 @@ from difflib import unified_diff
 DEFINITIONS = """
 SELECT pg_describe_object(d.classid, d.objid, 0), obj_description(d.objid, d.classid::regclass::name),
     (SELECT (pg_get_functiondef(p.oid), p.proowner, ARRAY(SELECT unnest(p.proacl)::text ORDER BY 1))::text
-     FROM pg_proc p WHERE (p.tableoid, p.oid) = (d.classid, d.objid) AND p.proname <> 'token'),
+     FROM pg_proc p WHERE (p.tableoid, p.oid) = (d.classid, d.objid) AND p.proname <> 'token' AND p.prokind <> 'a'),
     (SELECT (pg_get_viewdef(c.oid), c.relowner, ARRAY(SELECT unnest(c.reloptions) ORDER BY 1),
              c.oid = ANY (e.extconfig),
              ARRAY(SELECT unnest(coalesce(c.relacl, acldefault(CASE c.relkind WHEN 'S' THEN 's' ELSE 'r' END::"char",

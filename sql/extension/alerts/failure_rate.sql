@@ -38,11 +38,9 @@ BEGIN
 
     FOR endpoint IN
         SELECT w.*, r.endpoint_id IS NOT NULL AS reported
-        FROM (SELECT h.endpoint_id, count(*) AS attempts, count(*) FILTER (WHERE NOT h.success) AS failed,
-                     max(h.logged_at) FILTER (WHERE NOT h.success) AS last_failure_at
-              FROM vector_internal.history h
-              WHERE h.logged_at >= since AND h.attempted AND h.kind <> vector_internal.kind('alert')
-              GROUP BY h.endpoint_id) w
+        FROM (SELECT c.endpoint_id, sum(c.attempts) AS attempts, sum(c.attempts) FILTER (WHERE c.cause <> '') AS failed,
+                     max(c.last_at) FILTER (WHERE c.cause <> '') AS last_failure_at
+              FROM vector_internal.attempts_of(NULL, since, 'infinity') c GROUP BY c.endpoint_id) w
         JOIN vector_internal.endpoints e ON e.id = w.endpoint_id AND e.enabled
         LEFT JOIN (SELECT DISTINCT v.endpoint_id FROM vector_internal.events v
                    WHERE v.id >= vector_internal.id_floor(since) AND v.kind = 'endpoint.failure_rate') r
@@ -53,7 +51,7 @@ BEGIN
                       OR endpoint.failed::float8 / endpoint.attempts < rule.threshold;
         PERFORM vector_internal.raise_endpoint_event('endpoint.failure_rate', endpoint.endpoint_id, jsonb_build_object(
             'attempts', endpoint.attempts, 'failed_attempts', endpoint.failed,
-            'failure_rate', trim_scale(round(endpoint.failed::numeric / endpoint.attempts, 4)),
+            'failure_rate', trim_scale(round(endpoint.failed / endpoint.attempts, 4)),
             'reason', format('%s of %s attempts failed since %s', endpoint.failed, endpoint.attempts,
                              to_char(since AT TIME ZONE 'UTC', 'Mon FMDD, HH24:MI "UTC"')),
             'last_error', (SELECT h.error FROM vector_internal.history h

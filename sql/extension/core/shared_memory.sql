@@ -18,18 +18,21 @@ CREATE FUNCTION vector_internal.count_at_commit(endpoint_id uuid, cancelled bigi
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_count_at_commit';
 
 -- Breakers and live counters of the caller's visible_endpoints().  duration_buckets are cumulative, one
--- for each of duration_bounds(); the number of attempts is the bucket +Inf.
+-- for each of duration_bounds(); the number of attempts is the bucket +Inf.  delay_buckets end with that bucket.
 CREATE FUNCTION vector_internal.tracked_endpoints(
     OUT endpoint_id uuid, OUT state text, OUT failures int, OUT cooldown interval, OUT retry_at timestamptz,
     OUT attempts_succeeded bigint, OUT attempts_failed bigint,
     OUT deliveries_succeeded bigint, OUT deliveries_failed bigint, OUT deliveries_cancelled bigint,
-    OUT times_disabled bigint, OUT duration_seconds float8, OUT duration_buckets bigint[])
+    OUT times_disabled bigint, OUT duration_seconds float8, OUT duration_buckets bigint[],
+    OUT delay_seconds float8, OUT delay_buckets bigint[])
     RETURNS SETOF record LANGUAGE c PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_tracked_endpoints';
 CALL vector_setup.allow('any reader', 'tracked_endpoints');
 
 CREATE FUNCTION vector_internal.duration_bounds() RETURNS float8[]
     LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_duration_bounds';
-CALL vector_setup.allow('any reader', 'duration_bounds');
+CREATE FUNCTION vector_internal.delay_bounds() RETURNS float8[]
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_delay_bounds';
+CALL vector_setup.allow('any reader', 'duration_bounds', 'delay_bounds');
 
 -- closed, open or half-open.  Another tenant's endpoint reads as closed, like one that does not exist.
 CREATE FUNCTION vector_internal.circuit_state(endpoint_id uuid) RETURNS text

@@ -94,7 +94,8 @@ CREATE TABLE vector_internal.messages (
     aimed boolean,                              -- whether a webhook was given endpoint_ids; 0.1.0 did not record it
     delayed_until timestamptz,                  -- the end of the sender's delay
     retracted_at timestamptz,
-    labels jsonb
+    labels jsonb,
+    tallied_at timestamptz DEFAULT now()        -- see counts/README.md
 );
 CREATE INDEX messages_tenant ON vector_internal.messages (tenant, created_at) WHERE tenant IS NOT NULL;
 CREATE INDEX messages_idempotency ON vector_internal.messages (idempotency_key, tenant)
@@ -152,6 +153,9 @@ CREATE TABLE vector_internal.history (
     cause text,                                 -- the error without its changing details; see also missed.sql
     error text,
     response_body bytea,
+    delayed_until timestamptz,                  -- the message's, in an attempt that succeeded
+    first_status text,                          -- for these two, see counts/README.md
+    tallied_at timestamptz DEFAULT now(),
     PRIMARY KEY (delivery_id, logged_at, attempted)
 ) WITH (vacuum_truncate = off);
 -- A webhook that succeeds at once gets three index entries: the key, and one in each of the next two.

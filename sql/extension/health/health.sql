@@ -1,7 +1,6 @@
 -- How endpoints are doing.
 --
 -- Readers call these functions with their own rights, so all figures come from tenant-scoped views.
--- Each is one pass over an index range of history, planned for the window and the tenant at hand.
 
 CREATE FUNCTION vector_internal.health_status(enabled boolean, circuit text, attempts bigint, failed bigint,
                                               missed bigint DEFAULT 0)
@@ -21,35 +20,28 @@ CREATE FUNCTION vector_internal.success_rate(attempts numeric, failed numeric) R
     LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN trunc(1 - failed / nullif(attempts, 0), 6)::float8;
 CALL vector_setup.allow('any reader', 'success_rate');
 
-CREATE FUNCTION vector_internal.milliseconds(microseconds float8) RETURNS float8
-    LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN round(microseconds) / 1000;
-CALL vector_setup.allow('any reader', 'milliseconds');
-
 -- The planner inlines this, and so computes only the columns that the caller uses.  ids are the tenant's destinations.
 CREATE FUNCTION vector_internal.health(since timestamptz, until timestamptz, only_tenant text, ids uuid[])
     RETURNS SETOF vector_internal.health_row LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT d.id, d.tenant, d.url, vector_internal.health_status(d.enabled, d.circuit, a.attempts, a.failed, m.missed),
            coalesce(a.attempts, 0), vector_internal.success_rate(a.attempts, a.failed),
-           vector_internal.milliseconds(a.percentiles[1]), vector_internal.milliseconds(a.percentiles[2]),
+           vector_internal.percentile_ms(a.durations, 0.5), vector_internal.percentile_ms(a.durations, 0.95),
            a.last_success_at,
            CASE WHEN a.failed > 0 THEN
                (SELECT h.error FROM vector_internal.scoped_history h
                 WHERE h.endpoint_id = d.id AND h.logged_at = a.last_failure_at AND NOT h.success LIMIT 1)
            END,
            d.failure_streak, coalesce(q.pending, 0), d.circuit, coalesce(a.failed, 0), coalesce(m.missed, 0),
-           m.oldest_missed_at
+           m.oldest_missed_at, vector_internal.percentile_ms(a.delays, 0.95)
     FROM vector_internal.destinations d
     LEFT JOIN vector_internal.missed_counts(ids) m ON m.endpoint_id = d.id
-    LEFT JOIN (SELECT h.endpoint_id, count(*) AS attempts, count(*) FILTER (WHERE NOT h.success) AS failed,
-                      percentile_cont('{0.5,0.95}'::float8[]) WITHIN GROUP (ORDER BY h.duration_us::float8)
-                          AS percentiles,
-                      max(h.logged_at) FILTER (WHERE h.success) AS last_success_at,
-                      max(h.logged_at) FILTER (WHERE NOT h.success) AS last_failure_at
-               FROM vector_internal.scoped_history h
-               WHERE h.attempted AND h.logged_at >= since AND h.logged_at < until
-                 AND vector_internal.in_scope(h.tenant, only_tenant)
-               GROUP BY h.endpoint_id) a ON a.endpoint_id = d.id
+    LEFT JOIN (SELECT c.endpoint_id, sum(c.attempts)::bigint AS attempts,
+                      coalesce(sum(c.attempts) FILTER (WHERE c.cause <> ''), 0)::bigint AS failed,
+                      vector_internal.histogram(c.durations) AS durations, vector_internal.histogram(c.delays) AS delays,
+                      max(c.last_at) FILTER (WHERE c.cause = '') AS last_success_at,
+                      max(c.last_at) FILTER (WHERE c.cause <> '') AS last_failure_at
+               FROM vector_internal.attempts_of(only_tenant, since, until) c GROUP BY c.endpoint_id) a ON a.endpoint_id = d.id
     LEFT JOIN (SELECT q.endpoint_id, count(*) AS pending FROM vector_internal.scoped_queue q
                WHERE ids IS NULL OR q.endpoint_id = ANY (ids) GROUP BY q.endpoint_id) q ON q.endpoint_id = d.id
     WHERE NOT d.deleted AND vector_internal.in_scope(d.tenant, only_tenant)
@@ -78,21 +70,26 @@ CALL vector_setup.expose('vector_health', 'any reader',
 CREATE FUNCTION vector_internal.vector_health_totals(
     since timestamptz DEFAULT now() - interval '24 hours', until timestamptz DEFAULT NULL, tenant text DEFAULT NULL,
     OUT attempts bigint, OUT success_rate float8, OUT p50_ms float8, OUT p95_ms float8, OUT pending_deliveries bigint,
-    OUT by_status jsonb, OUT top_errors jsonb)
+    OUT by_status jsonb, OUT top_errors jsonb, OUT p95_delay_ms float8)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     window_end constant timestamptz := vector_internal.check_window(since, until);
     ids constant uuid[] := vector_internal.destinations_of(tenant);
 BEGIN
-    SELECT a.attempts, vector_internal.success_rate(a.attempts, a.failed),
-           vector_internal.milliseconds(a.percentiles[1]), vector_internal.milliseconds(a.percentiles[2])
-    INTO attempts, success_rate, p50_ms, p95_ms
-    FROM (SELECT count(*) AS attempts, count(*) FILTER (WHERE NOT h.success) AS failed,
-                 percentile_cont('{0.5,0.95}'::float8[]) WITHIN GROUP (ORDER BY h.duration_us::float8) AS percentiles
-          FROM vector_internal.scoped_history h
-          WHERE h.attempted AND h.logged_at >= since AND h.logged_at < window_end
-            AND vector_internal.in_scope(h.tenant, vector_health_totals.tenant)) a;
+    WITH causes AS (
+        SELECT c.cause, sum(c.attempts) AS attempts, vector_internal.histogram(c.durations) AS durations,
+               vector_internal.histogram(c.delays) AS delays
+        FROM vector_internal.attempts_of(vector_health_totals.tenant, since, window_end) c GROUP BY c.cause)
+    SELECT coalesce(sum(c.attempts), 0),
+           vector_internal.success_rate(sum(c.attempts), coalesce(sum(c.attempts) FILTER (WHERE c.cause <> ''), 0)),
+           vector_internal.percentile_ms(vector_internal.histogram(c.durations), 0.5),
+           vector_internal.percentile_ms(vector_internal.histogram(c.durations), 0.95),
+           vector_internal.percentile_ms(vector_internal.histogram(c.delays), 0.95),
+           (SELECT coalesce(jsonb_agg(e ORDER BY e.count DESC, e.error), '[]')
+            FROM (SELECT f.cause AS error, f.attempts AS count FROM causes f WHERE f.cause <> ''
+                  ORDER BY f.attempts DESC, f.cause LIMIT 10) e)
+    INTO attempts, success_rate, p50_ms, p95_ms, p95_delay_ms, top_errors FROM causes c;
 
     SELECT count(*) INTO pending_deliveries FROM vector_internal.scoped_queue q
     WHERE ids IS NULL OR q.endpoint_id = ANY (ids);
@@ -102,12 +99,6 @@ BEGIN
     INTO by_status
     FROM (SELECT h.status, count(*) AS endpoints
           FROM vector_internal.health(since, window_end, tenant, ids) h GROUP BY h.status) s;
-
-    SELECT coalesce(jsonb_agg(e ORDER BY e.count DESC, e.error), '[]') INTO top_errors
-    FROM (SELECT h.cause AS error, count(*) FROM vector_internal.scoped_history h
-          WHERE h.attempted AND NOT h.success AND h.logged_at >= since AND h.logged_at < window_end
-            AND vector_internal.in_scope(h.tenant, vector_health_totals.tenant)
-          GROUP BY h.cause ORDER BY count(*) DESC, h.cause LIMIT 10) e;
 END $$;
 CALL vector_setup.expose('vector_health_totals', 'any reader',
     'the figures of all endpoints together, how many have each status, and the most frequent errors');
@@ -130,11 +121,10 @@ CREATE FUNCTION vector_internal.failure_sparklines(since timestamptz, until time
 BEGIN
     RETURN QUERY
     SELECT s.endpoint_id, vector_internal.sparkline(array_agg(s.slot), array_agg(s.failed), width)
-    FROM (SELECT h.endpoint_id, count(*) AS failed,
-                 least(width, width_bucket(date_part('epoch', h.logged_at), date_part('epoch', since),
+    FROM (SELECT c.endpoint_id, sum(c.attempts)::bigint AS failed,
+                 least(width, width_bucket(date_part('epoch', c.last_at), date_part('epoch', since),
                                            date_part('epoch', until), width)) AS slot
-          FROM vector_internal.scoped_history h WHERE h.logged_at >= since AND h.attempted AND NOT h.success
-          GROUP BY h.endpoint_id, slot) s
+          FROM vector_internal.attempts_of(NULL, since, 'infinity') c WHERE c.cause <> '' GROUP BY 1, 3) s
     GROUP BY s.endpoint_id;
 END $$;
 CALL vector_setup.allow('any reader', 'failure_sparklines');

@@ -1,4 +1,4 @@
--- Retention of the log.  Counts leave out alerts, as its views do.
+-- Retention of the log, as far as it is counted.  The numbers returned leave out alerts, as the log's views do.
 
 -- Here and below, OFFSET 0 keeps a test one index probe for each row, whatever the statistics say.
 -- A workflow still has to read the answer to a call while a task is about it.
@@ -17,11 +17,13 @@ CREATE VIEW vector_internal.expirable_messages AS
 CREATE FUNCTION vector_internal.expire_history(INOUT s vector_internal.retention_state) LANGUAGE plpgsql AS $$
 DECLARE
     last_id constant uuid := vector_internal.end_of_batch(s, 'history', 'delivery_id');
+    counted constant timestamptz := vector_internal.counted_until();
 BEGIN
     WITH gone AS (
         DELETE FROM vector_internal.history WHERE ctid = ANY (ARRAY(
             SELECT h.row_id FROM vector_internal.expirable_history h
             WHERE h.delivery_id > s.position AND h.delivery_id <= last_id AND h.status IS NOT NULL
+              AND h.logged_at < counted
             FOR UPDATE SKIP LOCKED))
         RETURNING attempted, kind
     )
@@ -31,7 +33,7 @@ BEGIN
     WITH gone AS (
         DELETE FROM vector_internal.history WHERE ctid = ANY (ARRAY(
             SELECT h.row_id FROM vector_internal.expirable_history h
-            WHERE h.delivery_id > s.position AND h.delivery_id <= last_id AND h.status IS NULL
+            WHERE h.delivery_id > s.position AND h.delivery_id <= last_id AND h.status IS NULL AND h.logged_at < counted
               AND (h.logged_at < s.cutoff
                    OR NOT EXISTS (SELECT FROM vector_internal.queue q WHERE q.id = h.delivery_id OFFSET 0)
                       AND NOT EXISTS (SELECT FROM vector_internal.history e
@@ -49,7 +51,8 @@ DECLARE
     last_id constant uuid := vector_internal.end_of_batch(s, 'messages');
     locked constant tid[] := ARRAY(
         SELECT m.row_id FROM vector_internal.expirable_messages m
-        WHERE m.id > s.position AND m.id <= last_id FOR UPDATE SKIP LOCKED);
+        WHERE m.id > s.position AND m.id <= last_id AND m.id < vector_internal.id_floor(vector_internal.counted_until())
+        FOR UPDATE SKIP LOCKED);
     key_rows tid[];
     untyped_key_rows tid[];
 BEGIN

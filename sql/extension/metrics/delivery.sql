@@ -4,6 +4,7 @@ CALL vector_setup.metric('vector_attempts_total', 'counter', 'Requests made, by 
 CALL vector_setup.metric('vector_deliveries_completed_total', 'counter', 'Deliveries that ended, by status.');
 CALL vector_setup.metric('vector_endpoints_disabled_total', 'counter', 'Times an endpoint was disabled.');
 CALL vector_setup.metric('vector_attempt_duration_seconds', 'histogram', 'Time from a request''s start to its end.');
+CALL vector_setup.metric('vector_delivery_delay_seconds', 'histogram', 'Time from first being due to succeeding.');
 CALL vector_setup.metric('vector_endpoints', 'gauge', 'Endpoints that are working, unavailable or disabled.');
 CALL vector_setup.metric('vector_endpoint_enabled', 'gauge', '1 unless an endpoint is disabled.');
 CALL vector_setup.metric('vector_circuit_open', 'gauge', '1 while a circuit is open or half-open.');
@@ -23,7 +24,7 @@ CREATE VIEW vector_internal.scoped_counters WITH (security_barrier) AS
     WITH destinations AS MATERIALIZED (SELECT id, tenant, enabled, circuit, deleted FROM vector_internal.destinations)
     SELECT d.id, d.tenant, d.enabled, d.circuit, d.enabled IS NOT NULL AS live, t.attempts_succeeded, t.attempts_failed,
            t.deliveries_succeeded, t.deliveries_failed, t.deliveries_cancelled, t.times_disabled, t.duration_seconds,
-           t.duration_buckets
+           t.duration_buckets, t.delay_seconds, t.delay_buckets
     FROM (SELECT id, tenant, CASE WHEN NOT deleted THEN enabled END AS enabled,
                  CASE WHEN NOT deleted THEN circuit END AS circuit
           FROM destinations
@@ -88,7 +89,16 @@ BEGIN ATOMIC
          LATERAL (VALUES ('bucket', '+Inf', t.attempts_succeeded + t.attempts_failed),
                          ('count', '', t.attempts_succeeded + t.attempts_failed),
                          ('sum', '', t.duration_seconds)) s (part, le, value)
-    WHERE t.attempts_succeeded + t.attempts_failed > 0;
+    WHERE t.attempts_succeeded + t.attempts_failed > 0
+    UNION ALL
+    SELECT 'vector_delivery_delay_seconds_' || s.part, f.endpoint_label, f.tenant_label, '', s.le, sum(s.value), ''
+    FROM figures f,
+         LATERAL (SELECT 'bucket', coalesce(u.bound::text, '+Inf'), u.successes
+                  FROM unnest(vector_internal.delay_bounds()::numeric[], f.delay_buckets) u (bound, successes)
+                  UNION ALL
+                  VALUES ('count', '', f.delay_buckets[cardinality(f.delay_buckets)]),
+                         ('sum', '', f.delay_seconds::numeric)) s (part, le, value)
+    WHERE f.attempts_succeeded + f.attempts_failed > 0 GROUP BY 1, 2, 3, 5;
 END;
 
 CREATE FUNCTION vector_internal.worker_samples(labels text) RETURNS SETOF vector_internal.metric_sample LANGUAGE sql

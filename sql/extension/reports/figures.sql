@@ -4,7 +4,7 @@ CREATE FUNCTION vector_internal.day_of(moment timestamptz, zone text) RETURNS da
     RETURN CASE WHEN zone IS NULL THEN moment::date ELSE (moment AT TIME ZONE zone)::date END;
 CALL vector_setup.allow('any reader', 'day_of');
 
--- The reports of all tenants that have traffic or endpoints, or of one, in the same few passes over history.
+-- The reports of all tenants that have traffic or endpoints, or of one, in the same few passes over the counts.
 -- The calls of workflows are the operator's business and stay out.  Errors are told as in the portal.
 CREATE FUNCTION vector_internal.tenant_reports(only_tenant text, since timestamptz, until timestamptz)
     RETURNS TABLE (tenant text, report jsonb)
@@ -12,7 +12,6 @@ CREATE FUNCTION vector_internal.tenant_reports(only_tenant text, since timestamp
     SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET enable_seqscan = off SET jit = off AS $$
 #variable_conflict use_column
 DECLARE
-    ids constant uuid[] := vector_internal.destinations_of(only_tenant);
     nothing constant jsonb := '{"deliveries": 0, "failed_deliveries": 0, "attempts": 0, "failed_attempts": 0,
                                 "success_rate": null, "p50_ms": null, "p95_ms": null}'::jsonb;
     previous_since timestamptz;
@@ -29,41 +28,37 @@ BEGIN
     previous_since := (since AT TIME ZONE 'UTC' - (until - since)) AT TIME ZONE 'UTC';
 
     RETURN QUERY
-    WITH log AS NOT MATERIALIZED (
-        SELECT * FROM vector_internal.scoped_history h
-        WHERE h.kind <> vector_internal.kind('call') AND h.tenant IS NOT NULL
-          AND (ids IS NULL OR h.tenant = only_tenant AND h.logged_at >= previous_since)
+    WITH counts AS MATERIALIZED (
+        SELECT p.is_current, c.*
+        FROM (VALUES (true, since, until), (false, previous_since, since)) p (is_current, start, stop),
+             vector_internal.attempts_of(only_tenant, p.start, p.stop) c
+        WHERE vector_internal.is_usage(c.kind) AND c.tenant IS NOT NULL
     ), attempts AS (
-        SELECT tenant COLLATE "C" AS name, logged_at >= since AS is_current, count(*) AS attempts,
-               count(*) FILTER (WHERE NOT success) AS failed,
-               percentile_cont('{0.5,0.95}'::float8[]) WITHIN GROUP (ORDER BY duration_us::float8) AS percentiles
-        FROM log WHERE attempted AND logged_at >= previous_since AND logged_at < until
-        GROUP BY 1, 2
+        SELECT tenant COLLATE "C" AS name, is_current, sum(attempts) AS attempts,
+               coalesce(sum(attempts) FILTER (WHERE cause <> ''), 0) AS failed,
+               vector_internal.histogram(durations) AS durations
+        FROM counts GROUP BY 1, 2
     ), deliveries AS (
-        SELECT tenant COLLATE "C" AS name, id >= vector_internal.id_floor(since) AS is_current, count(*) AS deliveries,
-               count(*) FILTER (WHERE status = 'failed') AS failed
-        FROM (SELECT delivery_id AS id, tenant, status FROM log WHERE status IS NOT NULL
-              UNION ALL
-              SELECT id, tenant, 'pending' FROM vector_internal.scoped_queue
-              WHERE kind <> vector_internal.kind('call') AND tenant IS NOT NULL
-                AND (ids IS NULL OR endpoint_id = ANY (ids))) d
-        WHERE id >= vector_internal.id_floor(previous_since) AND id < vector_internal.id_floor(until)
-        GROUP BY 1, 2
+        SELECT s.tenant COLLATE "C" AS name, p.is_current, sum(s.weight) AS deliveries,
+               sum(s.weight) FILTER (WHERE s.status = 'failed') AS failed
+        FROM (VALUES (true, since, until), (false, previous_since, since)) p (is_current, start, stop),
+             vector_internal.statuses_of(only_tenant, p.start, p.stop) s
+        WHERE s.status <> 'sent' AND s.tenant IS NOT NULL GROUP BY 1, 2
     ), periods AS (
         SELECT name AS tenant,
                jsonb_object_agg(CASE WHEN is_current THEN 'current' ELSE 'previous' END, jsonb_build_object(
                    'deliveries', coalesce(d.deliveries, 0), 'failed_deliveries', coalesce(d.failed, 0),
                    'attempts', coalesce(a.attempts, 0), 'failed_attempts', coalesce(a.failed, 0),
                    'success_rate', vector_internal.success_rate(a.attempts, a.failed),
-                   'p50_ms', vector_internal.milliseconds(a.percentiles[1]),
-                   'p95_ms', vector_internal.milliseconds(a.percentiles[2]))) AS part
+                   'p50_ms', vector_internal.percentile_ms(a.durations, 0.5),
+                   'p95_ms', vector_internal.percentile_ms(a.durations, 0.95))) AS part
         FROM attempts a FULL JOIN deliveries d USING (name, is_current)
         GROUP BY name
     ), cells AS (
         -- The finest grouping that the chart, the endpoints and the errors need.
-        SELECT tenant COLLATE "C", endpoint_id, vector_internal.day_of(logged_at, settings -> tenant ->> 'zone') AS day,
-               cause, success, count(*) AS attempts, max(logged_at) AS last_at
-        FROM log WHERE attempted AND logged_at >= since AND logged_at < until
+        SELECT tenant COLLATE "C", endpoint_id, vector_internal.day_of(slot, settings -> tenant ->> 'zone') AS day,
+               cause, cause = '' AS success, sum(attempts) AS attempts, max(last_at) AS last_at
+        FROM counts WHERE is_current
         GROUP BY 1, 2, 3, 4, 5
     ), daily AS (
         SELECT tenant, array_agg(day) AS days, array_agg(attempts) AS attempts, array_agg(failed) AS failed
@@ -82,13 +77,14 @@ BEGIN
                vector_internal.health_status(d.enabled, d.circuit, c.attempts, c.failed, m.missed) AS status,
                coalesce(m.missed, 0) AS missed
         FROM vector_internal.destinations d
-        LEFT JOIN vector_internal.missed_counts(ids) m ON m.endpoint_id = d.id
+        LEFT JOIN vector_internal.missed_counts(vector_internal.destinations_of(only_tenant)) m
+               ON m.endpoint_id = d.id
         LEFT JOIN (SELECT endpoint_id, sum(attempts)::bigint AS attempts,
                           sum(attempts) FILTER (WHERE NOT success)::bigint AS failed,
                           max(last_at) FILTER (WHERE NOT success) AS last_failure_at
                    FROM cells GROUP BY endpoint_id) c ON c.endpoint_id = d.id
         WHERE NOT d.deleted AND (d.kind = 'endpoint' OR c.attempts > 0)
-          AND d.tenant IS NOT NULL AND (ids IS NULL OR d.tenant = only_tenant)
+          AND d.tenant IS NOT NULL AND (only_tenant IS NULL OR d.tenant = only_tenant)
     ), attention AS (
         SELECT tenant, count(*) AS total, sum(missed) AS missed, jsonb_agg(jsonb_build_object(
                    'endpoint_id', id, 'url', vector_internal.without_query(url), 'status', status,

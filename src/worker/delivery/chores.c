@@ -18,6 +18,8 @@
 #include "worker/delivery/transaction.h"
 #include "worker/delivery/trips.h"
 
+#define COUNTING_INTERVAL_MS 30000
+
 static void check(void);
 
 static Transaction checking = {"routine checks", check};
@@ -78,6 +80,18 @@ call_side_workers(bool tasks_may_have_changed)
 	}
 }
 
+static void
+plan_counting(void)
+{
+	static Instant plan_at = NEVER;
+
+	if (clock_now() < plan_at && plan_at != NEVER)
+		return;
+	if (plan_at != NEVER && settings.enabled)
+		CALL_SQL0(plan_counting);
+	plan_at = clock_after_ms(clock_now(), COUNTING_INTERVAL_MS);
+}
+
 /* Even with nothing to do, this transaction is how an idle worker learns that the extension was dropped. */
 static void
 check(void)
@@ -87,7 +101,10 @@ check(void)
 	if (timeshift_pending)
 		CALL_SQL0(mend_retried_tasks);
 	if (is_first_worker())
+	{
+		plan_counting();
 		call_side_workers(transactions_have_ended || timeshift_pending);
+	}
 }
 
 static void

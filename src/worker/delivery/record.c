@@ -146,6 +146,7 @@ log_attempt(Store *store, Attempt *attempt, NullableDatum tenant, Ending ending)
 						   .tenant = tenant,
 						   .kind = attempt->kind,
 						   .number = attempt->number,
+						   .delayed_until = attempt->delayed_until,
 						   .started_at = attempt->started_at,
 						   .duration = attempt->duration,
 						   .success = outcome_is_success(status),
