@@ -43,6 +43,7 @@ class Server:
     prefix: str = ""  # of the event types that it wants
     flakiness: float = 0.004
     outage: tuple[float, float] = (0, 0)  # from and until so many hours ago
+    disabled: float = 0  # so many hours ago, for that outage
 
     def answer(self, hours_ago: float, chance: random.Random) -> Answer:
         if self.outage[0] > hours_ago > self.outage[1]:
@@ -52,6 +53,7 @@ class Server:
 
 SERVERS = [
     Server("acme", "crm.acme", "/hooks/subscriptions", "CRM sync", "subscription.", outage=(3, -math.inf)),
+    Server("acme", "shop.acme", "/hooks/customers", "Shop accounts", "customer.", outage=(150, 20), disabled=30),
     Server("acme", "ledger.acme", "/events/invoices", "Accounting", "invoice.", flakiness=0.09),
     Server("acme", "api.acme", "/webhooks/billing", "Production", outage=(76, 72)),
     Server("globex", "hooks.globex", "/billing", "Production", outage=(9, -math.inf)),
@@ -87,6 +89,7 @@ class Week:
             self._describe(session)
             self._add_endpoints(session)
             self._add_log(session)
+            self._disable(session)
             session.sql("ANALYZE")
 
         # Enough real failures to open the circuits of the servers that are down.
@@ -119,6 +122,24 @@ class Week:
                                                     url, server.tenant, wanted, server.description)
             self._receiver.script(server.path, self._script(server))
         session.sql("UPDATE vector_internal.endpoints SET created_at = created_at - interval '8 days'")
+
+    def _disable(self, session: Session) -> None:
+        """As a worker would have.  What was sent since is cancelled, and missed like what failed before."""
+        for server in filter(lambda server: server.disabled, SERVERS):
+            endpoint, at = self._endpoints[server], self._now - server.disabled * HOUR
+            session.sql("""UPDATE vector_internal.endpoints
+                           SET enabled = false, disabled_at = %s,
+                               disabled_reason = 'unreachable: no answer for longer than vector.disable_unreachable_after'
+                           WHERE id = %s""", at, endpoint)
+            session.sql("""INSERT INTO vector_internal.outages (endpoint_id, generation, failure_streak, failing_since)
+                           VALUES (%s, 0, 0, %s)""", endpoint, self._now - server.outage[0] * HOUR)
+            session.sql("""INSERT INTO vector_internal.history (delivery_id, message_id, endpoint_id, tenant, logged_at,
+                                                                attempts, attempted, kind, status, error)
+                           SELECT vector_internal.id_floor(created_at), id, %s, tenant, created_at, 0, false, kind,
+                                  'cancelled', 'the endpoint was disabled'
+                           FROM vector_internal.messages
+                           WHERE tenant = %s AND created_at >= %s AND starts_with(event_type, %s)""",
+                        endpoint, server.tenant, at, server.prefix)
 
     def _script(self, server: Server) -> Any:
         return lambda _: server.answer(0, random.Random())
@@ -156,7 +177,8 @@ class Week:
                 message_id, (event_type, payload) = self._id(at), new_event(self._chance)
                 messages.append((message_id, at, tenant, event_type, json.dumps(payload)))
                 for server in SERVERS:
-                    if server.tenant == tenant and event_type.startswith(server.prefix):
+                    if (server.tenant == tenant and event_type.startswith(server.prefix)
+                            and at < self._now - server.disabled * HOUR):
                         history += self._attempts(server, message_id, at)
         with session.connection.cursor() as cursor:
             execute_values(cursor, """INSERT INTO vector_internal.messages

@@ -51,6 +51,7 @@ def test_the_route_covers_any_number_in_steps_and_what_is_cancelled_behind_it(db
     endpoint = db.value("SELECT vector_endpoint_create(%s, 'a')", receiver.url("/"))
     customer = Client(db, db.value("SELECT vector_portal_token('a')"))
     db.sql("SELECT vector_endpoint_pause(%s), vector_endpoint_disable(%s)", endpoint, endpoint)
+    db.sql("UPDATE vector_internal.endpoints SET disabled_by = NULL")  # as by a worker
     lacking = send(db, 4100)
 
     with db.connect() as late:
@@ -71,7 +72,7 @@ def test_the_route_covers_any_number_in_steps_and_what_is_cancelled_behind_it(db
     # The provider's cancel ends it.
     db.sql("SELECT vector_endpoint_disable(%s, 'a')", endpoint)
     with db.connect() as session, session.transaction():
-        Client(session, session.value("SELECT vector_portal_token()")).ok("POST", f"/api/endpoints/{endpoint}/catch-up")
+        Client(session, session.value("SELECT vector_operator_token()")).ok("POST", f"/api/endpoints/{endpoint}/catch-up")
         session.sql("SELECT vector_cancel_all(endpoint_id => %s)", endpoint)
     db.wait_for("SELECT count(*) FROM vector_internal.tasks", 0)
     assert db.row(HEALTH)[1:] == (2101, 0)

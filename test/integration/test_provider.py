@@ -24,7 +24,7 @@ def create(db, receiver, path="/"):
 
 def test_a_customer_undoes_their_own_stops_but_not_the_providers(db, receiver, manager, customer):
     endpoint = create(db, receiver)
-    operator = Client(db, db.value("SELECT vector_portal_token()"))
+    operator = Client(db, db.value("SELECT vector_operator_token()"))
     page = f"/api/endpoints/{endpoint}"
     stops = "SELECT paused_by, pause_reason, disabled_by, disable_note FROM vector_endpoints"
 

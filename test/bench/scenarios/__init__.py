@@ -12,6 +12,7 @@ from .latency import latency
 from .linear import ordered, stale
 from .log import erasure, log
 from .memory import memory
+from .missed import catch_up, missed
 from .operations import health, recovery, reports, retention
 from .options import options
 from .portal import portal
@@ -28,7 +29,7 @@ SCENARIOS: dict[str, Callable[[Lab, Report], None]] = {
     scenario.__name__: scenario
     for scenario in (drain, options, spread, sustained, sealed, relay,
                      handshakes, hosts, portal, ordered, stale,
-                     log, erasure,
+                     log, erasure, missed, catch_up,
                      send, filters,
                      latency, slow, scale, memory, recovery, health, reports, retention, features,
                      workflows, runs, notifiers, metrics, steady)
