@@ -23,6 +23,7 @@
 
 \ir secrets/sealing.sql
 \ir secrets/rotation.sql
+\ir endpoints/templates.sql
 
 \ir tasks/tasks.sql
 \ir tasks/callbacks.sql

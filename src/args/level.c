@@ -57,8 +57,8 @@ admissions(void)
 	return table;
 }
 
-static bool
-may_use(const char *object)
+bool
+level_allows(const char *object)
 {
 	Use use = {.role = GetUserId()};
 	uint64 asked_in = generation;
@@ -84,9 +84,8 @@ may_use(const char *object)
 void
 level_require(const char *function)
 {
-	if (!may_use(function))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for function %s", function),
+	if (!level_allows(function))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("permission denied for function %s", function),
 				errdetail("Role \"%s\" has no level that includes it.", GetUserNameFromId(GetUserId(), false)),
 				errhint("Give the role a level with vector_grant."));
 }
@@ -94,5 +93,5 @@ level_require(const char *function)
 Datum
 vector_webhooks_may_use(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(may_use(text_to_cstring(PG_GETARG_TEXT_PP(0))));
+	PG_RETURN_BOOL(level_allows(text_to_cstring(PG_GETARG_TEXT_PP(0))));
 }

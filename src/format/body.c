@@ -10,6 +10,7 @@
 #include "args/input.h"
 #include "format/body.h"
 #include "format/format.h"
+#include "format/stored_template.h"
 #include "format/templates.h"
 
 #define TIME_TEXT_SIZE 40
@@ -40,7 +41,7 @@ body_write(Draft *draft, const Row *endpoint, const Row *message)
 {
 	const Format *format = format_find(row_text(endpoint, ENDPOINT_FORMAT));
 	const Layout layout = {.format = format,
-						   .template = draft_utf8(row_text(endpoint, ENDPOINT_TEMPLATE)),
+						   .template = stored_template_open(row_text(endpoint, ENDPOINT_TEMPLATE)),
 						   .envelope = DatumGetBool(row_datum(endpoint, ENDPOINT_ENVELOPE)),
 						   .max_bytes = templates_max_output()};
 	char time[TIME_TEXT_SIZE];

@@ -13,7 +13,8 @@ ROLES = ["stranger", "sender", "bound", "reader", "bound_manager", "manager", "p
 
 FOR_ALL = {"vector_all_tenants", "vector_sign", "vector_verify"}
 # Private functions that views call with their user's rights.  They tell nothing of anyone else.
-FOR_VIEWS = {"any_actor", "any_id", "may_use", "kind", "may_see", "can_open_all"}
+FOR_VIEWS = {"any_actor", "any_id", "may_use", "sealed_template", "shown_template",
+             "kind", "may_see", "can_open_all"}
 FOR_SENDERS = {
     "vector_feature_enabled", "vector_feature_perform", "vector_feature_record", "vector_receive", "vector_send",
     "vector_trigger", "vector_workflow_event", "vector_workflow_start",

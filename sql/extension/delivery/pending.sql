@@ -22,6 +22,7 @@ CREATE VIEW vector_internal.pending AS
                          FROM vector_internal.messages m WHERE m.id = q.message_id)
                    ELSE vector_internal.can_open_all(
                        e.headers, e.url, e.secret, e.signature_secret, e.oauth2_request, e.tls_key,
+                       vector_internal.sealed_template(e.template),
                        CASE WHEN e.previous_secret_until > statement_timestamp() THEN e.previous_secret END) END
                    THEN 'key_missing'
                WHEN vector_internal.is_leased(q.due_at) THEN NULL

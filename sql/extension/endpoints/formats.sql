@@ -55,7 +55,10 @@ BEGIN
     e.format := vector_internal.clean_choice('format', format, '{json,form,cloudevents,slack,teams,discord}');
     template := nullif(template, 'null');
     e.template := vector_internal.clean_template(template, '$.data, $.id, $.type, $.timestamp, $.tenant');
-    IF vector_internal.is_chat(e.format) THEN
+    IF vector_internal.sealed_template(e.template) IS NOT NULL OR template = '"(hidden)"' THEN
+        PERFORM vector_internal.refuse('this is how a template is stored or hidden, not a template',
+                                       'Give the template itself, or leave it out to keep it.', field => 'template');
+    ELSIF vector_internal.is_chat(e.format) THEN
         PERFORM vector_internal.check_chat_template(e.format, template);
     END IF;
     RETURN e;
@@ -72,20 +75,25 @@ BEGIN
 END $$;
 
 CREATE FUNCTION vector_internal.vector_endpoint_set_format(
-    endpoint_id uuid, format text DEFAULT 'json', template jsonb DEFAULT NULL, content_type text DEFAULT NULL,
-    user_agent text DEFAULT NULL, type_header text DEFAULT NULL, tenant text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    endpoint_id uuid, format text DEFAULT NULL, template jsonb DEFAULT NULL, content_type text DEFAULT NULL,
+    user_agent text DEFAULT NULL, type_header text DEFAULT NULL, tenant text DEFAULT NULL, reset text[] DEFAULT NULL)
+    RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     e vector_internal.endpoints := vector_internal.find_endpoint(endpoint_id, tenant, for_update => true);
+    changes constant jsonb := vector_internal.settings_to_change(reset, jsonb_build_object(
+        'format', format, 'template', nullif(template IS NOT NULL, false),
+        'content_type', vector_internal.clean_header_value('content_type', content_type),
+        'user_agent', vector_internal.clean_header_value('user_agent', user_agent),
+        'type_header', vector_internal.clean_header_name('type_header', type_header)));
 BEGIN
-    e := vector_internal.with_body(e, coalesce(format, 'json'), template);
-    e.content_type := vector_internal.clean_header_value('content_type', content_type);
+    e := jsonb_populate_record(e, changes - 'template');
+    e := vector_internal.with_body(e, coalesce(e.format, 'json'), CASE WHEN changes ? 'template' THEN template
+                                   ELSE vector_internal.unseal_template(e.template) END);
     IF e.content_type COLLATE "C" !~ '^[[:alnum:].+_-]+/[[:alnum:].+_-]+ *(;|$)' THEN
         PERFORM vector_internal.refuse('content_type is not a media type',
                                        'Write it like application/json; charset=utf-8.', field => 'content_type');
     END IF;
-    e.user_agent := vector_internal.clean_header_value('user_agent', user_agent);
-    e.type_header := vector_internal.clean_header_name('type_header', type_header);
     PERFORM vector_internal.save_endpoint(e);
     PERFORM vector_internal.hide_path_in_events(e);
     PERFORM vector_internal.audit('endpoint.set_format', tenant, endpoint_id,
@@ -93,4 +101,4 @@ BEGIN
     PERFORM vector_internal.wake(endpoint_id);
 END $$;
 CALL vector_setup.expose('vector_endpoint_set_format', 'manager',
-    'choose the body of an endpoint''s requests: json, form, cloudevents, slack, teams or discord, and a template');
+    'choose the body of an endpoint''s requests, and a template; what is left out stays, and reset clears it');

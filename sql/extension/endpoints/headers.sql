@@ -38,12 +38,22 @@ CALL vector_setup.expose('vector_endpoint_set_header', 'manager',
     'set one header of an endpoint, or remove it with NULL; the others stay');
 
 CREATE FUNCTION vector_internal.vector_endpoint_set_signature(
-    endpoint_id uuid, scheme text, secret text, header text DEFAULT NULL, options jsonb DEFAULT NULL,
-    tenant text DEFAULT NULL) RETURNS void
+    endpoint_id uuid, scheme text DEFAULT NULL, secret text DEFAULT NULL, header text DEFAULT NULL,
+    options jsonb DEFAULT NULL, tenant text DEFAULT NULL, reset text[] DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     e vector_internal.endpoints := vector_internal.find_endpoint(endpoint_id, tenant, for_update => true);
+    changes constant jsonb := vector_internal.settings_to_change(reset, jsonb_build_object(
+        'scheme', scheme, 'secret', secret, 'header', header, 'options', options));
 BEGIN
+    scheme := CASE WHEN changes ? 'scheme' THEN scheme ELSE e.signature_scheme END;
+    secret := CASE WHEN changes ? 'secret' THEN secret ELSE vector_internal.unseal(e.signature_secret) END;
+
+    -- The header and the options belong to one scheme.
+    IF lower(vector_internal.trim_pasted(scheme) COLLATE "C") = e.signature_scheme THEN
+        header := CASE WHEN changes ? 'header' THEN header ELSE e.signature_header END;
+        options := CASE WHEN changes ? 'options' THEN options ELSE e.signature_options END;
+    END IF;
     SELECT * INTO scheme, header, options
     FROM vector_internal.clean_scheme(scheme, header, options,
                                       '{signs,value,hash,encoding,timestamp_header,timestamp_format,id_header}');

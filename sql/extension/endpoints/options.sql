@@ -101,6 +101,7 @@ BEGIN
     e.shown_url := vector_internal.hide_chat_path(e.shown_url, e.format);
     e.url := vector_internal.seal_url(e.url, e.shown_url);
     e.headers := vector_internal.seal_headers(e.headers);
+    e.template := vector_internal.seal_template(e.template);
     e.secret := vector_internal.reseal(e.secret);
     e.previous_secret := vector_internal.reseal(e.previous_secret);
     PERFORM vector_internal.store_endpoint(e);

@@ -109,17 +109,20 @@ END $$;
 
 CREATE FUNCTION vector_internal.vector_endpoint_set_tls(
     endpoint_id uuid, certificate text DEFAULT NULL, key text DEFAULT NULL, ca text DEFAULT NULL,
-    tenant text DEFAULT NULL) RETURNS void
+    tenant text DEFAULT NULL, reset text[] DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     e vector_internal.endpoints := vector_internal.find_endpoint(endpoint_id, tenant, for_update => true);
+    changes jsonb;
     authorities text[];
 BEGIN
     -- A form sends an empty field for one that was left out.
     certificate := nullif(vector_internal.trim_pasted(certificate), '');
     key := nullif(vector_internal.trim_pasted(key), '');
     ca := nullif(vector_internal.trim_pasted(ca), '');
-    IF certificate IS NULL AND (key IS NOT NULL OR ca IS NULL) THEN
+    changes := vector_internal.settings_to_change(reset, jsonb_build_object('certificate', certificate, 'key', key,
+                                                                            'ca', ca));
+    IF certificate IS NULL AND (key IS NOT NULL OR changes = '{}') THEN
         PERFORM vector_internal.refuse(
             'certificate is missing',
             'Give a certificate with its key, an authority, or both. vector_endpoint_update(reset => ''{tls}'') removes them.',
@@ -128,11 +131,15 @@ BEGIN
 
     IF certificate IS NOT NULL THEN
         e := vector_internal.with_client_certificate(e, certificate, key);
+    ELSIF changes ?| '{certificate,key}' THEN
+        SELECT NULL, NULL, NULL INTO e.tls_certificate, e.tls_key, e.tls_expires_at;
     END IF;
     IF ca IS NOT NULL THEN
         authorities := vector_internal.clean_certificates('ca', ca);
         e.tls_ca_expires_at := vector_internal.check_validity('ca', authorities);
         e.tls_ca := array_to_string(authorities, '');
+    ELSIF changes ? 'ca' THEN
+        SELECT NULL, NULL INTO e.tls_ca, e.tls_ca_expires_at;
     END IF;
     PERFORM vector_internal.save_credentials(e, 'endpoint.set_tls', jsonb_build_object(
         'expires_at', e.tls_expires_at, 'ca_expires_at', e.tls_ca_expires_at));

@@ -95,7 +95,8 @@ BEGIN
                                                                     THEN e.filter END);
     e := vector_internal.with_body(
         e, coalesce(format, CASE WHEN 'format' = ANY (reset) THEN 'json' ELSE e.format END),
-        coalesce(template, CASE WHEN 'template' <> ALL (reset) IS NOT FALSE THEN e.template::jsonb END));
+        coalesce(template, CASE WHEN 'template' <> ALL (reset) IS NOT FALSE
+                                THEN vector_internal.unseal_template(e.template) END));
 
     IF message_id IS NOT NULL THEN
         samples := ARRAY(SELECT m FROM vector_internal.portal_find_message(message_id, tenant) m

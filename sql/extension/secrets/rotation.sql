@@ -5,16 +5,17 @@ CREATE FUNCTION vector_internal.key_problem() RETURNS text
     LANGUAGE c AS 'MODULE_PATHNAME', 'vector_webhooks_key_problem';
 
 -- The registered columns, with two expressions over a row: the column's value under the newest key, and the set
--- of stored values in it.  Text is a secret unless it equals a column shown_<name>.  For jsonb there must be a
--- function seal_<name>.
+-- of stored values in it.  Text is a secret unless it equals a column shown_<name>.  For json and jsonb there must
+-- be a function seal_<name>, and for json sealed_<name> too.
 CREATE FUNCTION vector_internal.sealed_columns()
     RETURNS TABLE (relation regclass, column_name text, resealed text, stored_values text) LANGUAGE sql STABLE AS $$
     SELECT a.attrelid::regclass, a.attname::text,
-           CASE WHEN a.atttypid = 'jsonb'::regtype THEN format('vector_internal.seal_%s(%1$I)', a.attname)
+           CASE WHEN a.atttypid <> 'text'::regtype THEN format('vector_internal.seal_%s(%1$I)', a.attname)
                 WHEN shown.attname IS NULL THEN format('vector_internal.reseal(%I)', a.attname)
                 ELSE format('vector_internal.seal_url(%I, %I)', a.attname, shown.attname) END,
            format(CASE a.atttypid WHEN 'jsonb'::regtype
                       THEN $f$SELECT j #>> '{}' FROM jsonb_path_query(%I, 'strict $.** ? (@.type() == "string")') j$f$
+                      WHEN 'json'::regtype THEN 'SELECT vector_internal.sealed_%s(%1$I)'
                       ELSE 'SELECT %I' END, a.attname)
     FROM unnest(vector_internal.registered('sealed')) name
     JOIN pg_attribute a ON a.attrelid = ('vector_internal.' || split_part(name, '.', 1))::regclass
@@ -49,7 +50,7 @@ BEGIN
             'object_not_in_prerequisite_state');
     END IF;
     FOR c IN SELECT * FROM vector_internal.sealed_columns() LOOP
-        EXECUTE format('UPDATE %s SET %I = %s WHERE %2$I IS NOT NULL AND %2$I <> %3$s',
+        EXECUTE format('UPDATE %s SET %I = %s WHERE %2$I IS NOT NULL AND %2$I::text <> %3$s::text',
                        c.relation, c.column_name, c.resealed);
         GET DIAGNOSTICS changed = ROW_COUNT;
         total := total + changed;
@@ -87,7 +88,7 @@ BEGIN
         unopened := unopened + found_here.unopened;
         key_ids := key_ids || found_here.key_ids;
         IF sealing AND NOT stale THEN
-            EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %s AND %I <> %s)',
+            EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %s AND %I::text <> %s::text)',
                            c.relation, rows, c.column_name, c.resealed) INTO stale;
         END IF;
     END LOOP;
