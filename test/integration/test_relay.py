@@ -202,3 +202,18 @@ def test_only_a_superuser_manages_relays_and_no_error_shows_the_password(db):
         assert (error.pgcode, "hush" in str(error)) == (state, False)
     assert "hush" not in db.cluster.log(since)
     assert db.column("SELECT action FROM vector_audit WHERE action LIKE 'relay%%'") == ["relay.create"]
+
+
+def test_a_costly_filter_is_bounded_over_the_batches_of_a_backlog(db, app, receiver):
+    db.sql("SELECT vector_endpoint_create(%s, 'acme', filter => '$.a[*] == $.b[*]')", receiver.url("/"))
+    payload = {"a": list(range(9000)), "b": list(range(-9000, 0))}
+    reasons = "SELECT failure_reason ~ 'before this', count(*) FROM vector_dead_letters GROUP BY 1 ORDER BY 1"
+
+    # 11 MB, and so three batches.
+    app.sql("SELECT vector_send('a', %s, 'acme') FROM generate_series(1, 100)", payload)
+    relay(db, app)
+    db.wait_for(reasons, [(False, 3), (True, 97)])
+    db.wait_for("SELECT waiting FROM vector_relays", 0)
+    wait_until_taken(app)
+    app.sql("SELECT vector_send('a', %s, 'acme')", payload)
+    db.wait_for(reasons, [(False, 4), (True, 97)])

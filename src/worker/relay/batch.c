@@ -56,6 +56,7 @@ enum
 typedef struct Rows
 {
 	const PGresult *batch;
+	Accounts *accounts;
 	int first;
 	int end;
 	Instant stop_at; /* store_rows() then lowers end, but stores at least one */
@@ -131,7 +132,7 @@ message_id(const PGresult *batch, int row)
 }
 
 static void
-store_row(const PGresult *batch, int row)
+store_row(const PGresult *batch, int row, Accounts *accounts)
 {
 	const char *endpoint_ids = field(batch, row, PULLED_ENDPOINT_IDS);
 	Interval delay = {.time = pg_strtoint64(PQgetvalue(batch, row, PULLED_DELAY_US))};
@@ -148,6 +149,7 @@ store_row(const PGresult *batch, int row)
 
 	outgoing.id = message_id(batch, row);
 	outgoing.traceparent = field(batch, row, PULLED_TRACEPARENT);
+	outgoing.accounts = accounts;
 	send_message(&outgoing);
 }
 
@@ -160,7 +162,7 @@ store_rows(void *argument)
 
 	for (int row = rows->first; row < rows->end; row++)
 	{
-		store_row(rows->batch, row);
+		store_row(rows->batch, row, rows->accounts);
 		MemoryContextReset(scratch);
 		if (clock_now() >= rows->stop_at)
 			rows->end = row + 1;
@@ -190,9 +192,9 @@ reject(const pg_uuid_t *relay_id, const PGresult *batch, int row, const char *re
 
 /* Nearly every batch is stored in one go.  One with a bad row is done again, a row at a time. */
 int
-batch_store(const pg_uuid_t *relay_id, const PGresult *batch)
+batch_store(const pg_uuid_t *relay_id, const PGresult *batch, Accounts *accounts)
 {
-	Rows all = {batch, 0, batch_size(batch), clock_after_ms(clock_now(), STORE_MS)};
+	Rows all = {batch, accounts, 0, batch_size(batch), clock_after_ms(clock_now(), STORE_MS)};
 	Instant stop_at;
 	int row;
 
@@ -204,7 +206,7 @@ batch_store(const pg_uuid_t *relay_id, const PGresult *batch)
 	stop_at = clock_after_ms(clock_now(), STORE_MS);
 	for (row = 0; row < batch_size(batch) && (row == 0 || clock_now() < stop_at); row++)
 	{
-		ErrorData *error = subtransaction_try(store_rows, &(Rows){batch, row, row + 1, NEVER});
+		ErrorData *error = subtransaction_try(store_rows, &(Rows){batch, accounts, row, row + 1, NEVER});
 
 		if (error == NULL)
 			continue;

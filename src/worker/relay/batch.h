@@ -7,6 +7,7 @@
 
 #include "utils/uuid.h"
 
+#include "filter/accounts.h"
 #include "worker/relay/link.h"
 
 /* How far a relay has got.  All zero at first. */
@@ -32,6 +33,6 @@ extern int batch_size(const PGresult *batch);
  * transaction.  Any other error is raised, and the batch is fetched again later.
  * Returns how many it dealt with, from the first on: fewer than all if they are slow.
  */
-extern int batch_store(const pg_uuid_t *relay_id, const PGresult *batch);
+extern int batch_store(const pg_uuid_t *relay_id, const PGresult *batch, Accounts *accounts);
 
 #endif

@@ -74,6 +74,7 @@ typedef struct Relay
 	Claim claim;
 	bool may_pull; /* on this connection */
 	Progress progress;
+	Accounts accounts; /* to filters, all that comes until the outbox is empty is one transaction */
 
 	/* For vector_relays. */
 	TimestampTz pulled_at; /* 0: not yet */
@@ -140,7 +141,7 @@ store_batch(void *argument)
 {
 	Relay *relay = argument;
 
-	relay->progress.num_stored = batch_store(&relay->id, relay->link.result);
+	relay->progress.num_stored = batch_store(&relay->id, relay->link.result, &relay->accounts);
 }
 
 static void
@@ -233,6 +234,7 @@ end_pull(Relay *relay)
 	relay->pulled_at = GetCurrentTimestamp();
 	if (is_empty)
 	{
+		MemoryContextReset(relay->accounts.context);
 		set_waiting(relay, 0, 0);
 		relay->count_at = clock_after_ms(clock_now(), REFRESH_MS);
 	}
@@ -326,6 +328,7 @@ add_relay(const pg_uuid_t *id)
 	Relay *relay = palloc(sizeof(Relay));
 
 	*relay = (Relay){.id = *id, .waiting = -1, .save_at = NEVER};
+	relay->accounts.context = AllocSetContextCreate(TopMemoryContext, "vector relay", ALLOCSET_SMALL_SIZES);
 	relays = lappend(relays, relay);
 	MemoryContextSwitchTo(caller_context);
 }
@@ -350,6 +353,7 @@ refresh(void *unused)
 		{
 			link_close(&relay->link);
 			PQclear(relay->progress.batch);
+			MemoryContextDelete(relay->accounts.context);
 			pfree(relay);
 			relays = foreach_delete_current(relays, cell);
 			continue;
