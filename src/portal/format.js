@@ -67,7 +67,7 @@ export function clock(moment, format, locale) {
 /** @param {string} moment @param {string} text */
 function timeElement(moment, text) {
   const title = clock(moment, { dateStyle: "full", timeStyle: "long" });
-  return h("time", { datetime: moment, title }, text);
+  return h("time", { datetime: moment, title, "aria-live": "off" }, text);
 }
 
 /** @param {string} moment */

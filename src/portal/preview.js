@@ -21,8 +21,8 @@ export function bodyOf({ body, body_bytes, error }) {
 export function passCount(rows) {
   const passing = rows.filter((row) => row.passes).length;
   const what = plural(rows.length, rows[0].message_id ? "recent message" : "example");
-  return notice(passing ? "plain" : "warn", `The filter passes ${passing || "none"} of ${what}`,
-    !passing && "Check its names and types against the payloads.");
+  return passing ? h("p", "", `The filter passes ${passing} of ${what}.`)
+    : notice("warn", `The filter passes none of ${what}`, "Check its names and types against the payloads.");
 }
 
 /** @param {Preview} row @param {import("./dom.js").Content} mark @param {HTMLElement} content @param {number} index */

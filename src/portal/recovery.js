@@ -1,6 +1,6 @@
 // Sending again what failed or was missed.  Each dialog counts first, and sends with the same criteria.
 
-import { send } from "./api.js";
+import { Refusal, send } from "./api.js";
 import { fill, h } from "./dom.js";
 import { HOUR_MS, plural } from "./format.js";
 import { choiceField, dialog, form, textField, timeField } from "./forms.js";
@@ -22,11 +22,12 @@ function countThenSend(title, text, path, fields, toBody = (values) => values) {
     const go = actionButton("Send now", async () => {
       const { requeued } = await send("POST", path, body).finally(close);
       const skipped = requeued < matched ? " A disabled endpoint must be enabled first." : "";
+      if (!requeued) throw new Refusal({ message: "nothing was sent", hint: skipped || "Count again." });
       changed(`Sending ${plural(requeued, "delivery", "deliveries")}.${skipped}${rest}`);
     }, "primary");
     fill(result, matched
       ? notice("warn", `${plural(matched, "delivery", "deliveries")} found`, `Nothing has been sent yet.${rest}`, go)
-      : notice("good", "Nothing to send", "Try an earlier time if you expected some."));
+      : notice("plain", "Nothing to send", "Try an earlier time if you expected some."));
   }
 
   dialog(title, (close) => form(fields, "Count", (values) => count(toBody(values), close),

@@ -37,6 +37,8 @@ export function remembered(name) {
 /** Where the visitor was, and as whom: null until a token has told. */
 let last = { place: "", owner: /** @type {?string} */ (null) };
 
+const keptPlace = () => JSON.parse(remembered("place") ?? "null");
+
 /** Reads a link such as #token=...&page=/messages&theme=dark.  Returns whether there was one. */
 export function takeLink() {
   const link = new URLSearchParams(location.hash.slice(1));
@@ -44,8 +46,10 @@ export function takeLink() {
   keepPlace();
   remember("token", link.get("token"));
   if (link.get("theme")) remember("theme", link.get("theme"));
-  if (link.has("page")) remember("place", null);
-  history.replaceState(null, "", `#${link.get("page") ?? "/"}`);
+  // A link that names another page has the say.
+  const page = link.get("page");
+  if (page && keptPlace()?.place.split("?")[0] !== `#${page}`) remember("place", null);
+  history.replaceState(null, "", `#${page || "/"}`);
   return true;
 }
 
@@ -56,7 +60,7 @@ export function keepPlace() {
 
 /** Leads the owner of the token to where they were, and away from the addresses of others. @param {string} owner */
 export function takePlace(owner) {
-  const kept = JSON.parse(remembered("place") ?? "null");
+  const kept = keptPlace();
   remember("place", null);
   const place = kept && (kept.owner ?? owner) === owner ? kept.place
     : (history.state?.owner ?? owner) === owner ? location.hash : "#/";
