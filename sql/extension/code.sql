@@ -38,6 +38,7 @@
 
 \ir delivery/queue.sql
 \ir delivery/pending.sql
+\ir delivery/backlog.sql
 \ir delivery/missed.sql
 \ir delivery/worker.sql
 \ir delivery/recovered.sql

@@ -3,7 +3,7 @@
 import { here, hereWith } from "./address.js";
 import { get } from "./api.js";
 import { fill, h, svg } from "./dom.js";
-import { clock, number, plural, successRate, time } from "./format.js";
+import { clock, number, plural, successRate } from "./format.js";
 import { region } from "./region.js";
 import { card, empty, facts, tabs } from "./widgets.js";
 
@@ -61,16 +61,14 @@ function plot(bars, format) {
 }
 
 /** @param {import("./types.js").Chart} chart @param {string} days */
-function show({ bars, complete_since }, days) {
+function show({ bars }, days) {
   const [attempts, failed] = bars.reduce(([a, f], bar) => [a + bar.attempts, f + bar.failed], [0, 0]);
   if (!attempts) return empty("clock", "No attempts in this period", "Each request to an endpoint is counted here.");
   return h("div", "padded",
     facts([["Attempts", number(attempts)], ["Failed", number(failed)], ["Success", successRate(attempts, failed)]],
       "legend"),
     plot(bars, days === "90" ? { month: "short", day: "numeric" }
-      : { weekday: days === "7" ? "short" : undefined, hour: "numeric" }),
-    complete_since && h("p", "help", "Only the latest attempts are counted: bars before ", time(complete_since),
-      " are too low."));
+      : { weekday: days === "7" ? "short" : undefined, hour: "numeric" }));
 }
 
 /** @param {string} [endpointId] */

@@ -50,7 +50,7 @@
  * @typedef {{name: string, description: ?string, schema: ?string, example: ?string, deprecated: boolean}} EventType
  *
  * @typedef {{at: string, attempts: number, failed: number}} Bar
- * @typedef {{bars: Bar[], complete_since: ?string}} Chart
+ * @typedef {{bars: Bar[], hours: number}} Chart
  *
  * @typedef {{
  *   tenant: ?string, name: ?string, status: string, endpoints: number, attempts: number, failed_attempts: number,

@@ -351,12 +351,12 @@ def test_the_log_is_read_in_bounded_parts(db, customer, receiver):
 
     [endpoint] = acme.ok("GET", "/api/endpoints")["data"]
     counts = "SELECT count(*), count(*) FILTER (WHERE NOT success) FROM vector_attempts WHERE attempted_at >= %s"
-    for days, bars in [(1, 24), (7, 28)]:
+    for days, bars in [(1, 24), (7, 28), (90, 90)]:
         chart = acme.ok("GET", f"/api/chart?days={days}&endpoint_id={endpoint['id']}")
-        assert (len(chart["bars"]), chart["complete_since"]) == (bars, None)
+        assert (len(chart["bars"]), chart["hours"]) == (bars, days * 24 / bars)
         assert db.row(counts, chart["bars"][0]["at"]) == tuple(sum(bar[figure] for bar in chart["bars"])
                                                                for figure in ("attempts", "failed"))
-    assert (endpoint["status"], endpoint["attempts"]) == ("degraded", pytest.approx(1100, abs=2))
+    assert endpoint["status"] == "degraded" and 1098 <= endpoint["attempts"] <= 1113  # up to a quarter hour more
 
     since = (datetime.now(timezone.utc) - timedelta(days=30)).isoformat()
     assert refusal(acme("POST", f"/api/endpoints/{endpoint['id']}/replay", {"since": since})) == (422, "since")

@@ -85,6 +85,7 @@ def test_it_neither_waits_for_an_open_recovery_nor_undoes_it(db, statement, left
     history = History(db)
     history.add_many(history.endpoint(), START, 0, 3)
     history.write()
+    db.sql("SELECT vector_internal.count_towards(now())")  # as the worker would have, long ago
 
     with db.connect() as user, user.transaction():
         user.sql(statement)

@@ -15,10 +15,11 @@ DECLARE
     harmless constant text[] := '{ordering,rate_limit,retry_after,tenant_rate_limit}'::text[];
     backlog record;
 BEGIN
-    SELECT count(*) AS due, count(p.held_reason) AS held, string_agg(DISTINCT p.held_reason, ', ') AS reasons,
-           date_trunc('second', clock_timestamp() - min(p.next_attempt_at)) AS age,
-           clock_timestamp() - min(p.next_attempt_at) FILTER (WHERE p.held_reason IS NULL) AS unheld_age
-    INTO backlog FROM vector_internal.pending p WHERE p.next_attempt_at <= clock_timestamp();
+    SELECT coalesce(sum(b.deliveries), 0) AS due, string_agg(DISTINCT b.held_reason, ', ') AS reasons,
+           coalesce(sum(b.deliveries) FILTER (WHERE b.held_reason IS NOT NULL), 0) AS held,
+           date_trunc('second', clock_timestamp() - min(b.first_at)) AS age,
+           clock_timestamp() - min(b.first_at) FILTER (WHERE b.held_reason IS NULL) AS unheld_age
+    INTO backlog FROM vector_internal.backlog b WHERE b.is_due;
 
     RETURN NEXT vector_internal.make_finding(
         'backlog', coalesce(backlog.unheld_age < interval '1 minute', true),

@@ -5,11 +5,21 @@ CREATE FUNCTION vector_internal.is_leased(due_at timestamptz) RETURNS boolean LA
     RETURN due_at BETWEEN '250000-01-01 UTC' AND '280000-01-01 UTC';
 CALL vector_setup.allow('any reader', 'is_leased');
 
+CREATE VIEW vector_internal.timed_queue AS
+    SELECT q.*,
+           CASE WHEN q.next_attempt_at <= (SELECT statement_timestamp())
+                    THEN CASE WHEN q.parked_due_at IS NULL THEN 'due'
+                              WHEN vector_internal.is_leased(q.due_at) THEN 'expired' ELSE 'parked' END
+                WHEN vector_internal.is_leased(q.due_at) THEN 'leased'
+                WHEN q.attempts = 0 THEN 'delayed' ELSE 'waiting' END COLLATE "C" AS standing
+    FROM (SELECT q.*, q.ctid AS row_id,
+                 greatest(coalesce(q.parked_due_at, q.due_at),
+                          coalesce(q.scheduled_at, vector_internal.id_time(q.id))) AS next_attempt_at
+          FROM vector_internal.queue q) q;
+
 -- The queue, with the first reason that holds each delivery.  Those that hold a test too come first.
 CREATE VIEW vector_internal.pending AS
     SELECT q.*,
-           greatest(coalesce(q.parked_due_at, q.due_at),
-                    coalesce(q.scheduled_at, vector_internal.id_time(q.id))) AS next_attempt_at,
            CASE
                WHEN NOT current_setting('vector.enabled')::boolean THEN 'switched_off'
                WHEN vector_internal.this_database() <>
@@ -39,6 +49,6 @@ CREATE VIEW vector_internal.pending AS
                    WHEN e.url = 'poll' AND q.due_at <= statement_timestamp() THEN 'not_polled'
                END)
            END AS held_reason
-    FROM vector_internal.queue q
+    FROM vector_internal.timed_queue q
     LEFT JOIN vector_internal.endpoints e ON e.id = q.endpoint_id
     LEFT JOIN vector_internal.tenants t ON t.tenant = q.tenant AND q.kind <> vector_internal.kind('alert');

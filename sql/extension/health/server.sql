@@ -39,7 +39,7 @@ BEGIN
     summary := format('%s of %s delivery workers up', workers.alive, wanted);
     IF workers.alive < wanted THEN
         SELECT date_trunc('second', clock_timestamp() - min(p.next_attempt_at)) INTO waited
-        FROM vector_internal.pending p WHERE p.next_attempt_at <= clock_timestamp();
+        FROM vector_internal.timed_queue p WHERE p.next_attempt_at <= clock_timestamp();
     END IF;
 
     RETURN NEXT vector_internal.make_finding(

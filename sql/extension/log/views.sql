@@ -78,11 +78,13 @@ COMMENT ON VIEW @extschema@.vector_circuits IS
 CALL vector_setup.allow('any reader', 'vector_circuits');
 
 CREATE VIEW @extschema@.vector_backlog WITH (security_barrier) AS
-    SELECT endpoint_id, tenant, count(*) AS pending,
-           count(*) FILTER (WHERE next_attempt_at <= statement_timestamp()) AS due,
-           count(held_reason) AS held,
-           min(next_attempt_at) FILTER (WHERE next_attempt_at <= statement_timestamp()) AS oldest_due_at
-    FROM vector_internal.scoped_pending
+    SELECT endpoint_id, tenant, sum(deliveries)::bigint AS pending,
+           coalesce(sum(deliveries) FILTER (WHERE is_due), 0)::bigint AS due,
+           coalesce(sum(deliveries) FILTER (WHERE held_reason IS NOT NULL), 0)::bigint AS held,
+           min(first_at) FILTER (WHERE is_due) AS oldest_due_at
+    FROM vector_internal.backlog
+    WHERE vector_internal.may_see(tenant, kind) AND kind <> vector_internal.kind('alert')
+      AND (NOT is_delayed OR vector_internal.may_see(tenant))
     GROUP BY endpoint_id, tenant;
 COMMENT ON VIEW @extschema@.vector_backlog IS
     'pending deliveries by endpoint: how many have reached their time, and how many have a held_reason';

@@ -1,19 +1,6 @@
--- What the portal shows of endpoints.  Each figure reads a bounded number of rows, whatever the traffic.
+-- What the portal shows of endpoints.  Attempts come from the counts, so they cost the same whatever the traffic.
 --
 -- A null tenant, which only an operator has, stands for the endpoints without one.
-
--- A tenant's newest rows of history.  success is null in those that are not attempts.
-CREATE FUNCTION vector_internal.latest_history(tenant text, since timestamptz, at_most int)
-    RETURNS TABLE (endpoint_id uuid, logged_at timestamptz, success boolean, error text, cause text)
-    LANGUAGE plpgsql STABLE
-    SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
-BEGIN
-    RETURN QUERY
-    SELECT h.endpoint_id, h.logged_at, h.success, h.error, h.cause FROM vector_internal.history h
-    WHERE (h.tenant = latest_history.tenant OR h.tenant IS NULL AND latest_history.tenant IS NULL)
-      AND h.logged_at >= since
-    ORDER BY h.logged_at DESC LIMIT at_most;
-END $$;
 
 CREATE FUNCTION vector_internal.endpoint_ids_of(tenant text) RETURNS uuid[] LANGUAGE plpgsql STABLE
     SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off AS $$
@@ -47,25 +34,28 @@ BEGIN
     RETURN e;
 END $$;
 
--- Health is that of the last 24 hours, or of the tenant's last 20,000 attempts if those took less.
+-- Health is that of the last 24 hours, from the start of a slot, which spares reading the log there.
 CREATE FUNCTION vector_internal.describe_endpoints(tenant text, ids uuid[])
-    RETURNS SETOF vector_internal.portal_endpoint LANGUAGE plpgsql AS $$
+    RETURNS SETOF vector_internal.portal_endpoint LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     recent record;
     e vector_internal.portal_endpoint;
 BEGIN
     FOR recent IN
         SELECT * FROM unnest(ids) wanted (id) LEFT JOIN (
-            SELECT h.endpoint_id AS id, count(*) AS attempts, count(*) FILTER (WHERE NOT h.success) AS failed,
-                   max(h.logged_at) AS last_at,
-                   vector_internal.customer_error((array_agg(h.error ORDER BY h.logged_at DESC))[1],
-                                                  (array_agg(h.cause ORDER BY h.logged_at DESC))[1]) AS last_error
-            FROM vector_internal.latest_history(tenant, now() - interval '24 hours', 20000) h
-            WHERE h.success IS NOT NULL AND h.endpoint_id = ANY (ids) GROUP BY h.endpoint_id) figures USING (id)
+            SELECT c.endpoint_id AS id, sum(c.attempts)::bigint AS attempts,
+                   sum(c.attempts) FILTER (WHERE c.cause <> '')::bigint AS failed, max(c.last_at) AS last_at,
+                   (array_agg(nullif(c.cause, '') ORDER BY c.last_at DESC))[1] AS last_cause
+            FROM vector_internal.attempts_of(coalesce(tenant, ''), vector_internal.slot(now() - interval '24 hours'),
+                                             'infinity') c
+            WHERE c.endpoint_id = ANY (ids) GROUP BY c.endpoint_id) figures USING (id)
         ORDER BY id DESC
     LOOP
         e := vector_internal.endpoint_state(recent.id);
-        SELECT coalesce(recent.attempts, 0), coalesce(recent.failed, 0), recent.last_at, recent.last_error,
+        SELECT coalesce(recent.attempts, 0), coalesce(recent.failed, 0), recent.last_at,
+               (SELECT vector_internal.customer_error(h.error, h.cause) FROM vector_internal.history h
+                WHERE recent.last_cause IS NOT NULL AND h.endpoint_id = recent.id AND h.logged_at = recent.last_at
+                  AND NOT h.success LIMIT 1),
                vector_internal.health_status(e.enabled, e.circuit, recent.attempts, recent.failed, e.missed)
         INTO e.attempts, e.failed_attempts, e.last_attempt_at, e.last_error, e.status;
         RETURN NEXT e;
@@ -85,14 +75,13 @@ BEGIN ATOMIC
         WHERE before IS NULL OR id < before ORDER BY id DESC LIMIT max_rows));
 END;
 
--- Hourly bars for a day, and wider ones for more.  complete_since is set if earlier bars lack attempts.
+-- Hourly bars for a day, and wider ones for more.  hours is their width.
 CREATE FUNCTION vector_internal.portal_chart(tenant text, endpoint_id uuid DEFAULT NULL, days int DEFAULT 1,
-                                             OUT bars vector_internal.portal_bar[], OUT complete_since timestamptz)
+                                             OUT bars vector_internal.portal_bar[], OUT hours int)
     LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
-    most_rows constant int := 100000;
-    width constant interval := CASE vector_internal.check_range('days', days, 1, 7) WHEN 1 THEN interval '1 hour'
-                                                                                    ELSE interval '6 hours' END;
+    width constant interval := CASE WHEN vector_internal.check_range('days', days, 1, 90) = 1 THEN interval '1 hour'
+                                    WHEN days <= 7 THEN interval '6 hours' ELSE interval '24 hours' END;
     starts timestamptz[];
     ids uuid[] := ARRAY[endpoint_id];
 BEGIN
@@ -112,12 +101,12 @@ BEGIN
         ORDER BY 1);
 
     WITH counted AS (
-        SELECT width_bucket(h.logged_at, starts) AS n, count(*) AS read, min(h.logged_at) AS oldest,
-               count(h.success) FILTER (WHERE h.endpoint_id = ANY (ids)) AS attempts,
-               count(*) FILTER (WHERE NOT h.success AND h.endpoint_id = ANY (ids)) AS failed
-        FROM vector_internal.latest_history(tenant, starts[1], most_rows) h GROUP BY 1)
+        SELECT width_bucket(c.slot, starts) AS n, sum(c.attempts) AS attempts,
+               sum(c.attempts) FILTER (WHERE c.cause <> '') AS failed
+        FROM vector_internal.attempts_of(coalesce(tenant, ''), starts[1], 'infinity') c
+        WHERE c.endpoint_id = ANY (ids) GROUP BY 1)
     SELECT ARRAY(SELECT (bar, coalesce(c.attempts, 0), coalesce(c.failed, 0))::vector_internal.portal_bar
                  FROM unnest(starts) WITH ORDINALITY s (bar, n) LEFT JOIN counted c USING (n) ORDER BY n),
-           (SELECT min(c.oldest) FROM counted c HAVING sum(c.read) = most_rows)
-    INTO bars, complete_since;
+           extract(epoch FROM width) / 3600
+    INTO bars, hours;
 END $$;

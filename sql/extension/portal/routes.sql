@@ -12,7 +12,7 @@ BEGIN ATOMIC
     ('GET', '/api/session', 'portal_session', NULL, 'read', NULL, 'Whose token this is'),
     ('GET', '/api/event-types', 'portal_event_types', NULL, 'read', NULL, 'The catalogue of event types'),
     ('GET', '/api/labels', 'portal_labels', NULL, 'read', NULL, 'Up to 200 labels that the latest messages carry'),
-    ('GET', '/api/chart', 'portal_chart', NULL, 'read', NULL, 'Attempts and failures over 1 to 7 days'),
+    ('GET', '/api/chart', 'portal_chart', NULL, 'read', NULL, 'Attempts and failures over 1 to 90 days'),
 
     ('GET', '/api/endpoints', 'portal_endpoints', NULL, 'read', NULL, 'Endpoints and their health, newest first'),
     ('POST', '/api/endpoints', 'vector_endpoint_create', 'created', 'write', 'changes', 'Add an endpoint'),
