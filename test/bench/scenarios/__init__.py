@@ -15,6 +15,7 @@ from .memory import memory
 from .missed import catch_up, missed
 from .operations import health, recovery, reports, retention
 from .options import options
+from .polling import empty_polls, polling
 from .portal import portal
 from .relay import relay
 from .scale import scale
@@ -29,7 +30,7 @@ SCENARIOS: dict[str, Callable[[Lab, Report], None]] = {
     scenario.__name__: scenario
     for scenario in (drain, options, spread, sustained, sealed, relay,
                      handshakes, hosts, portal, ordered, stale,
-                     log, erasure, missed, catch_up,
+                     polling, empty_polls, log, erasure, missed, catch_up,
                      send, filters,
                      latency, slow, scale, memory, recovery, health, reports, retention, features,
                      workflows, runs, notifiers, metrics, steady)
