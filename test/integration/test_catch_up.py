@@ -1,9 +1,11 @@
 """Saying "my server is fixed": all that is missing arrives, and being wrong costs nothing."""
 
+import re
+
 import pytest
 from operating import DRAINED
 
-from harness import Answer, wait_until
+from harness import ROOT, Answer, wait_until
 from harness.portal import Client
 
 pytest_plugins = ["smtp_server"]
@@ -192,6 +194,7 @@ def test_the_update_finds_what_is_missed_and_who_stopped_what(cluster):
               VALUES (vector_internal.new_id(), %s, %s, now(), 1, 10, true, true, 'w', 'succeeded', 'a')""", resent, off)
     before = db.rows("SELECT id, status, attempts, last_error, finished_at FROM vector_deliveries ORDER BY id")
 
+    db.sql(re.search(r"CREATE INDEX CONCURRENTLY history_missed[^;]*", (ROOT / "docs/updating.md").read_text())[0])
     db.sql("ALTER EXTENSION vector UPDATE")
     assert db.rows("SELECT id, status, attempts, last_error, finished_at FROM vector_deliveries ORDER BY id") == before
     assert db.row(HEALTH) == ("disabled", 2, 0)

@@ -1,8 +1,11 @@
 """What the provider keeps from customers: its stops, retracted messages, and messages before their time."""
 
+import re
+
 import pytest
 from operating import DRAINED, read_whole_queue
 
+from harness import ROOT
 from harness.portal import Client
 
 
@@ -140,3 +143,19 @@ def test_a_delay_is_an_embargo(db, receiver, manager, customer):
     later = db.value("SELECT vector_send('launch', '{}', 'a', delay => '50 ms')")
     db.wait_for("SELECT count(*) FROM vector_attempts WHERE message_id = %s", 3, later)
     assert seen() == [1, 3, 1, 1, 200]
+
+
+def test_the_runbooks_recipes_find_a_message_and_take_a_bad_deploy_back(db, receiver):
+    recipes = (ROOT / "docs/runbook.md").read_text().partition("## A customer says")[2]
+    find, _, retract, whom_to_tell = re.findall(r"```sql\n(.*?)```", recipes, re.DOTALL)
+    receiver.script("/globex", 400)
+    for tenant in ("acme", "globex"):
+        db.sql("SELECT vector_endpoint_create(%s, %s)", receiver.url(f"/{tenant}"), tenant)
+        db.sql("SELECT vector_send(t, %s, %s) FROM unnest('{invoice.paid,user.created}'::text[]) t",
+               {"invoice": "inv_1042"}, tenant)
+    db.wait_for("SELECT count(*) >= 4 FROM vector_attempts")
+
+    assert [(row.status, row.last_status_code) for row in db.rows(find)] == [("succeeded", 200)] * 2
+    assert db.value(retract) == 2
+    assert db.rows(whom_to_tell) == [("acme", 1)]
+    assert db.column("SELECT event_type FROM vector_deliveries WHERE status = 'pending'") == ["user.created"]
