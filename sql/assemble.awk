@@ -5,6 +5,11 @@
 # A line "\embed FORMAT" is printed once for each embedded file, with its name and its text in place of two %s.
 # A line "\assign ROW except NAME..." copies each other argument of the function around it to the field of that name.
 # Files that follow replace=1 get CREATE OR REPLACE, which is how an update replaces the code.
+#
+# @by_index@ in a function's header says that it reads only by index.  Our tables swing between empty and huge, and
+# one tenant may own most rows, so statistics mislead; and a plan is kept for the session.  A sequential scan that
+# was chosen for an empty queue would then read all of a full one.  JIT goes too, since a scan that cannot be avoided
+# is now priced high enough to set it off.
 
 function embed(format,    part, files, count, i, name, line)
 {
@@ -49,6 +54,7 @@ function emit(line, file,    directory, included, status)
 		header = header line
 	if (line !~ /^\\ir /) {
 		gsub(/@version@/, version, line)
+		gsub(/@by_index@/, "SET enable_seqscan = off SET jit = off", line)
 		if (replace && line ~ /^CREATE (FUNCTION|PROCEDURE|AGGREGATE|VIEW|TRIGGER) /)
 			sub(/CREATE/, "CREATE OR REPLACE", line)
 		print line

@@ -46,7 +46,7 @@ CREATE FUNCTION vector_internal.cancelled_by_provider(status text, error text) R
 
 -- Whether the provider cancelled a message for an endpoint, or with null for any, and has not recovered it.
 CREATE FUNCTION vector_internal.was_stopped(message_id uuid, endpoint_id uuid) RETURNS boolean
-    LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql STABLE @by_index@ AS $$
 #variable_conflict use_variable
 BEGIN
     RETURN EXISTS (SELECT FROM vector_internal.history h

@@ -9,7 +9,7 @@ CREATE FUNCTION vector_internal.contacts_patience() RETURNS interval LANGUAGE sq
 
 -- A tenant's own notifier goes before the one for all, so that nobody gets two mails.  Null if it has no contacts.
 CREATE FUNCTION vector_internal.contacts_notifier(tenant text) RETURNS vector_internal.notifiers
-    LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql STABLE STRICT @by_index@ AS $$
 #variable_conflict use_variable
 BEGIN
     RETURN (SELECT n FROM vector_internal.notifiers n
@@ -21,7 +21,7 @@ END $$;
 -- Has a tenant reviewed by that time.  A review that is about to start may miss what the caller has yet to commit.
 -- The task's subject is an id that stands for the tenant.
 CREATE FUNCTION vector_internal.plan_review(tenant text, at timestamptz DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     subject_id constant uuid := vector_internal.departed_id(tenant);
 BEGIN
@@ -34,8 +34,7 @@ BEGIN
 END $$;
 
 -- This and the next run in the delivery worker.
-CREATE FUNCTION vector_internal.watch_outage(endpoint_id uuid) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.watch_outage(endpoint_id uuid) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 #variable_conflict use_variable
 DECLARE
     tenant constant text := (SELECT e.tenant FROM vector_internal.endpoints e
@@ -82,7 +81,7 @@ CALL vector_setup.register('resuming', 'review_resumed');
 -- could not be used.  It also did if no request at all has had an answer, and either the proxy could not get through or
 -- several hosts went silent together.
 CREATE FUNCTION vector_internal.is_our_failure(attempt vector_internal.history, since timestamptz)
-    RETURNS boolean LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+    RETURNS boolean LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
     by_proxy constant boolean := attempt.cause = 'proxy failed';
 BEGIN
@@ -105,7 +104,7 @@ END $$;
 -- What a tenant has yet to be told of an endpoint, and from when on.  A null state is no news.  With it, due_at is
 -- when to look again, if news can come about without a change that would be noticed.
 CREATE FUNCTION vector_internal.endpoint_news(e vector_internal.endpoints, throttle interval)
-    RETURNS vector_internal.contact_news LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    RETURNS vector_internal.contact_news LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     told constant vector_internal.contact_notices :=
         (SELECT n FROM vector_internal.contact_notices n WHERE n.endpoint_id = e.id);
@@ -145,7 +144,7 @@ END $$;
 
 -- Whether an endpoint lacks something, and not because of a pause.
 CREATE FUNCTION vector_internal.is_left_waiting(e vector_internal.endpoints) RETURNS boolean
-    LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql STABLE @by_index@ AS $$
 BEGIN
     RETURN (greatest(e.paused_until, (SELECT t.paused_until FROM vector_internal.tenants t WHERE t.tenant = e.tenant))
             > now()) IS NOT TRUE
@@ -155,7 +154,7 @@ END $$;
 
 -- Each state is told to a tenant at most once in the notifier's throttle.
 CREATE FUNCTION vector_internal.tenant_news(notifier vector_internal.notifiers, tenant text)
-    RETURNS vector_internal.contact_news[] LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    RETURNS vector_internal.contact_news[] LANGUAGE plpgsql @by_index@ AS $$
 #variable_conflict use_variable
 BEGIN
     RETURN ARRAY(
@@ -233,7 +232,7 @@ CALL vector_setup.register('retention', 'expire_notices');
 
 -- These rows are no data of the tenant's, and so are not counted.
 CREATE FUNCTION vector_internal.erase_notices(tenant text, dry_run boolean) RETURNS jsonb
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 #variable_conflict use_variable
 BEGIN
     IF NOT dry_run THEN

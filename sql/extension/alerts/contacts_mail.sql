@@ -6,7 +6,7 @@ CREATE FUNCTION vector_internal.count_webhooks(number bigint, at_most bigint) RE
 
 -- How an endpoint stands, what it lacks, and what its owner can do.
 CREATE FUNCTION vector_internal.news_sentences(news vector_internal.contact_news, zone text) RETURNS text
-    LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+    LANGUAGE plpgsql STABLE @by_index@ SET enable_bitmapscan = off AS $$
 DECLARE
     at_most constant int := 1000000;
     missed constant bigint := (vector_internal.count_missed(news.endpoint_id, at_most + 1)).missed;
@@ -35,7 +35,7 @@ END $$;
 CREATE FUNCTION vector_internal.contacts_mail(notifier vector_internal.notifiers, tenant text,
                                               news vector_internal.contact_news[],
                                               OUT subject text, OUT text text, OUT html text)
-    LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql STABLE @by_index@ AS $$
 #variable_conflict use_variable
 DECLARE
     ranks constant text[] := '{disabled,failing,working}'::text[];

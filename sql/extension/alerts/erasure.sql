@@ -2,7 +2,7 @@
 
 -- A notifier's endpoint has no tenant, and neither has a test alert, so the log's erasure would miss both.
 CREATE FUNCTION vector_internal.erase_notifier(notifier_id uuid) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 #variable_conflict use_variable
 BEGIN
     -- What has the tenant is left to the mail and the log, which count it.
@@ -24,7 +24,7 @@ END $$;
 
 -- An alert's message or mail has the tenant that it is about, and goes with the log or the mail.
 CREATE FUNCTION vector_internal.erase_alerts(tenant text, dry_run boolean) RETURNS jsonb
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     -- Events go first, so that none of them becomes an alert afterwards.
     counts constant jsonb := jsonb_build_object(

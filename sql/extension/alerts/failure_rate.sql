@@ -8,8 +8,7 @@ CALL vector_setup.event_kind('endpoint.failure_rate', 'Webhook failure rate is h
 CREATE FUNCTION vector_internal.failure_rate_subject() RETURNS uuid LANGUAGE sql IMMUTABLE
     RETURN '00000000-0000-0000-0000-000000000001'::uuid;
 
-CREATE FUNCTION vector_internal.watch_failure_rate(failed_at timestamptz)
-    RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.watch_failure_rate(failed_at timestamptz) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     IF EXISTS (SELECT FROM vector_internal.failure_rate_rule WHERE singleton)
        AND NOT EXISTS (SELECT FROM (SELECT s.made_in FROM vector_internal.tasks s
@@ -22,8 +21,7 @@ END $$;
 CALL vector_setup.register('attempts failed', 'watch_failure_rate');
 
 CREATE FUNCTION vector_internal.check_failure_rate(task vector_internal.tasks) RETURNS void
-    LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET enable_seqscan = off
-    SET jit = off AS $$
+    LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_nestloop = off @by_index@ AS $$
 DECLARE
     started_at constant timestamptz := clock_timestamp();
     rule vector_internal.failure_rate_rule;

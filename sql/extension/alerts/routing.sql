@@ -97,7 +97,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION vector_internal.route_events_again(task vector_internal.tasks) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     PERFORM vector_internal.hand_to_notifier(
         task.subject, vector_internal.load_events(ARRAY(SELECT jsonb_array_elements_text(task.data)::uuid)));
@@ -106,7 +106,7 @@ END $$;
 -- Each event has a task, so none is missed however late it commits.  The first task to run takes others with it,
 -- unless either has had to wait for a lock.
 CREATE FUNCTION vector_internal.route_events(task vector_internal.tasks) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     event_ids uuid[];
     events vector_internal.events[];
@@ -136,8 +136,7 @@ BEGIN
 END $$;
 
 -- A call that fails is repeated ten times, after 2, 6, 18... seconds: for about 16 hours.
-CREATE FUNCTION vector_internal.call_notifier(task vector_internal.tasks) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.call_notifier(task vector_internal.tasks) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     callback constant jsonb := (SELECT n.callback FROM vector_internal.notifiers n WHERE n.id = task.subject);
     failures constant int := coalesce((task.data ->> 'failures')::int, 0);
@@ -164,7 +163,7 @@ END $$;
 
 -- Unlike the rest of this file, this runs where the event is raised.  It adds a task if any notifier wants the event.
 CREATE FUNCTION vector_internal.offer_event(event vector_internal.events) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_bitmapscan = off AS $$
 BEGIN
     IF EXISTS (SELECT FROM vector_internal.notifiers n
                WHERE n.tenant IS NULL AND vector_internal.wants_kind(n.kinds, event.kind)

@@ -6,7 +6,7 @@ CREATE FUNCTION vector_internal.slack_channel(url text) RETURNS bytea LANGUAGE s
 -- Books the channel's next turn, and returns the wait for it.  Rows are only added, so that the alerts worker never
 -- waits for a user's vector_notifier_test.  A turn is a little over a second, since requests start a little late.
 CREATE FUNCTION vector_internal.take_slack_turn(notifier vector_internal.notifiers) RETURNS interval
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_sort = off AS $$
 DECLARE
     turn constant timestamptz := greatest(clock_timestamp(), interval '1.05 seconds' + (
         SELECT t.at FROM vector_internal.slack_turns t WHERE t.channel = notifier.channel ORDER BY t.at DESC LIMIT 1));
@@ -16,7 +16,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION vector_internal.send_to_slack(notifier vector_internal.notifiers, alert jsonb) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     sent constant uuid := vector_internal.send_to(notifier.id, vector_internal.kind('alert'),
                                                   'vector.alert.' || (alert ->> 'kind'),

@@ -12,8 +12,7 @@ CREATE FUNCTION vector_internal.log_audit(entry jsonb) RETURNS void
 -- Only the first audit of a public call counts, so a function audits before it calls another that does.
 -- The tenant may be left to the endpoint.  details must hold no secret or payload.
 CREATE FUNCTION vector_internal.audit(action text, tenant text DEFAULT NULL, endpoint_id uuid DEFAULT NULL,
-                                      details jsonb DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+                                      details jsonb DEFAULT NULL) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     roles constant text[] := vector_internal.claim_audit();
     read_only constant boolean := current_setting('transaction_read_only')::boolean;

@@ -21,8 +21,7 @@ CREATE FUNCTION vector_internal.log_writers() RETURNS xid[] LANGUAGE sql
 
 -- Counts the rows from since to until that have no tally, and the tallies from before until.
 CREATE FUNCTION vector_internal.count_stretch(since timestamptz, until timestamptz) RETURNS void
-    LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET enable_sort = off
-    SET jit = off AS $$
+    LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan @by_index@ SET enable_sort = off AS $$
 BEGIN
     WITH taken AS (
         DELETE FROM vector_internal.tallies t WHERE t.attempted_at IS NULL OR t.attempted_at < until RETURNING t.*
@@ -73,7 +72,7 @@ END $$;
 -- Counts one stretch on the way to goal.  Returns whether to go on at once: not when the goal is reached, nor when
 -- somebody's open transaction is in the way.
 CREATE FUNCTION vector_internal.count_towards(goal timestamptz) RETURNS boolean
-    LANGUAGE plpgsql SET lock_timeout = '500 ms' SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SET lock_timeout = '500 ms' @by_index@ AS $$
 DECLARE
     messages_in_stretch constant int := 50000;
     give_up_at constant timestamptz := clock_timestamp() + interval '500 ms';
@@ -119,7 +118,7 @@ END $$;
 -- For the first delivery worker.  A database with no endpoint of its own may be in the middle of a restore, or be a
 -- subscriber, and then its counts come with its log.
 CREATE FUNCTION vector_internal.plan_counting() RETURNS void
-    LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off AS $$
+    LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan @by_index@ AS $$
 DECLARE
     counting constant uuid := '00000000-0000-0000-0000-000000000002'::uuid;
     since constant timestamptz := vector_internal.counted_until();

@@ -36,10 +36,8 @@ END;
 
 -- Rows like those of attempt_counts, of which several may have the same key.
 CREATE FUNCTION vector_internal.attempts_of(scope text, since timestamptz, until timestamptz)
-    RETURNS SETOF vector_internal.attempt_counts
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET enable_sort = off SET enable_hashagg = on
-    SET jit = off AS $$
+    RETURNS SETOF vector_internal.attempt_counts LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_custom_plan @by_index@ SET enable_sort = off SET enable_hashagg = on AS $$
 DECLARE
     counted constant timestamptz := vector_internal.counted_until();
     first timestamptz;
@@ -79,8 +77,8 @@ END $$;
 CREATE FUNCTION vector_internal.statuses_of(scope text, since timestamptz, until timestamptz)
     RETURNS TABLE (slot timestamptz, tenant text, status text, weight bigint)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET enable_sort = off SET enable_hashagg = on
-    SET enable_nestloop = on SET jit = off AS $$
+    SET plan_cache_mode = force_custom_plan @by_index@ SET enable_sort = off SET enable_hashagg = on
+    SET enable_nestloop = on AS $$
 DECLARE
     counted constant timestamptz := vector_internal.counted_until();
     ids constant uuid[] := vector_internal.destinations_of(scope);

@@ -28,8 +28,7 @@ CREATE VIEW vector_internal.scoped_missed WITH (security_barrier) AS
 CREATE FUNCTION vector_internal.missed_counts(ids uuid[])
     RETURNS TABLE (endpoint_id uuid, missed bigint, oldest_missed_at timestamptz)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
-    SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashagg = off SET enable_nestloop = on
-    SET jit = off AS $$
+    @by_index@ SET enable_bitmapscan = off SET enable_hashagg = off SET enable_nestloop = on AS $$
 BEGIN
     RETURN QUERY
     SELECT * FROM vector_internal.scoped_missed m WHERE (ids IS NULL OR m.endpoint_id = ANY (ids)) AND m.missed > 0;
@@ -39,8 +38,7 @@ CALL vector_setup.allow('any reader', 'scoped_missed', 'missed_counts');
 -- The same for one endpoint, at a bounded cost: the count stops at at_most.
 CREATE FUNCTION vector_internal.count_missed(endpoint_id uuid, at_most int, OUT missed bigint,
                                              OUT oldest_missed_at timestamptz)
-    LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashagg = off
-    SET jit = off AS $$
+    LANGUAGE plpgsql STABLE @by_index@ SET enable_bitmapscan = off SET enable_hashagg = off AS $$
 BEGIN
     SELECT count(*), min(vector_internal.id_time(d.message_id)) INTO missed, oldest_missed_at
     FROM (SELECT DISTINCT m.message_id FROM vector_internal.missed m WHERE m.endpoint_id = count_missed.endpoint_id
@@ -49,8 +47,7 @@ END $$;
 
 -- Settles failed or cancelled deliveries, given their rows with the status.  An attempt keeps its own cause, so its
 -- status moves to a new row.
-CREATE FUNCTION vector_internal.settle(row_ids tid[], reason text) RETURNS void
-    LANGUAGE plpgsql STRICT SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.settle(row_ids tid[], reason text) RETURNS void LANGUAGE plpgsql STRICT @by_index@ AS $$
 BEGIN
     WITH changed AS (
         UPDATE vector_internal.history h
@@ -68,7 +65,7 @@ END $$;
 
 -- After a success, if the endpoint had missed that message.  A row that is locked is being recovered or deleted.
 CREATE FUNCTION vector_internal.settle_delivered(endpoint_id uuid, message_id uuid) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 #variable_conflict use_variable
 BEGIN
     PERFORM vector_internal.settle(ARRAY(
@@ -78,8 +75,7 @@ END $$;
 
 -- For messages that will never be sent again, and that the caller has locked.  Cancels what is pending of them, and
 -- settles what did not arrive.  The reason is "expunged" or "retracted".
-CREATE FUNCTION vector_internal.abandon_messages(ids uuid[], reason text) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.abandon_messages(ids uuid[], reason text) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     PERFORM vector_internal.cancel_deliveries(p.endpoint_id, 'the message was ' || reason, p.ids)
     FROM (SELECT q.endpoint_id, array_agg(q.id) AS ids FROM vector_internal.queue q

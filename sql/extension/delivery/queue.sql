@@ -7,7 +7,7 @@ CREATE FUNCTION vector_internal.is_expunged(payload json, url text) RETURNS bool
 -- Queues deliveries in the order given.  The arrays have an element for each; attempts are those already made.
 CREATE FUNCTION vector_internal.enqueue(ids uuid[], message_ids uuid[], endpoint_ids uuid[],
                                         attempts int[] DEFAULT NULL, delay interval DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     added record;
 BEGIN
@@ -73,8 +73,7 @@ END $$;
 
 -- Cancels an endpoint's pending deliveries, or only some of them, and returns how many.
 CREATE FUNCTION vector_internal.cancel_deliveries(endpoint_id uuid, reason text, ids uuid[] DEFAULT NULL)
-    RETURNS bigint LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off
-    AS $$
+    RETURNS bigint LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan @by_index@ AS $$
 DECLARE
     cancelled bigint;
     calls uuid[];
@@ -108,7 +107,7 @@ END $$;
 -- delivered, those of expunged or retracted messages, those that retention or another recovery has locked, and for a
 -- customer those that the provider cancelled.
 CREATE FUNCTION vector_internal.requeue_deliveries(ids uuid[], statuses text[] DEFAULT '{failed,cancelled,succeeded}')
-    RETURNS uuid[] LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    RETURNS uuid[] LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     -- In batches, each row costs the same however many there are, and no step outgrows work_mem.
     batch_size constant int := 2000;

@@ -1,7 +1,6 @@
 -- The event endpoint.recovered: an endpoint that was alerted on has succeeded again.
 
-CREATE FUNCTION vector_internal.note_alert(event vector_internal.events) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.note_alert(event vector_internal.events) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     IF event.kind IN ('circuit.open', 'delivery.failed', 'endpoint.disabled', 'endpoint.failure_rate')
        AND event.endpoint_id IS NOT NULL THEN
@@ -46,7 +45,7 @@ CALL vector_setup.register('retention', 'expire_alerted');
 
 -- These rows are no data of the tenant's, and so are not counted.
 CREATE FUNCTION vector_internal.erase_alerted(tenant text, dry_run boolean) RETURNS jsonb
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     DELETE FROM vector_internal.alerted a WHERE a.tenant = erase_alerted.tenant AND NOT dry_run;
     RETURN '{}'::jsonb;

@@ -16,7 +16,7 @@ CREATE FUNCTION vector_internal.request_body(e vector_internal.endpoints, m vect
 -- For events that were raised before the URL was known to be a chat's.  events_tenant leaves out those without a
 -- tenant, so they are found by id, from the endpoint's creation on.
 CREATE FUNCTION vector_internal.hide_path_in_events(e vector_internal.endpoints) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     hidden_url constant text := vector_internal.hide_chat_path(e.shown_url, e.format);
 BEGIN

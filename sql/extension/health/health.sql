@@ -52,9 +52,8 @@ CALL vector_setup.allow('any reader', 'health');
 -- Estimates for the queue and for a recent window are often far too low, hence no nested loops.
 CREATE FUNCTION vector_internal.vector_health(since timestamptz DEFAULT now() - interval '24 hours',
                                           until timestamptz DEFAULT NULL, tenant text DEFAULT NULL)
-    RETURNS SETOF vector_internal.health_row
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET enable_seqscan = off SET jit = off AS $$
+    RETURNS SETOF vector_internal.health_row LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_custom_plan SET enable_nestloop = off @by_index@ AS $$
 DECLARE
     window_end constant timestamptz := vector_internal.check_window(since, until);
     ids constant uuid[] := vector_internal.destinations_of(tenant);
@@ -72,7 +71,7 @@ CREATE FUNCTION vector_internal.vector_health_totals(
     OUT attempts bigint, OUT success_rate float8, OUT p50_ms float8, OUT p95_ms float8, OUT pending_deliveries bigint,
     OUT by_status jsonb, OUT top_errors jsonb, OUT p95_delay_ms float8)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET enable_seqscan = off SET jit = off AS $$
+    SET plan_cache_mode = force_custom_plan SET enable_nestloop = off @by_index@ AS $$
 DECLARE
     window_end constant timestamptz := vector_internal.check_window(since, until);
     ids constant uuid[] := vector_internal.destinations_of(tenant);
@@ -117,7 +116,7 @@ CALL vector_setup.allow('any reader', 'sparkline');
 CREATE FUNCTION vector_internal.failure_sparklines(since timestamptz, until timestamptz, width int)
     RETURNS TABLE (endpoint_id uuid, sparkline text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
-    SET enable_seqscan = off SET jit = off AS $$
+    @by_index@ AS $$
 BEGIN
     RETURN QUERY
     SELECT s.endpoint_id, vector_internal.sparkline(array_agg(s.slot), array_agg(s.failed), width)

@@ -48,7 +48,7 @@ END $$;
 
 -- Returns the request, locked.  Its id is null if it needs no handler now.
 CREATE FUNCTION vector_internal.take_received(inbox_id uuid, OUT request vector_internal.inbox)
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     SELECT * INTO request FROM vector_internal.inbox i
     WHERE i.id = inbox_id AND i.status = 'pending' FOR UPDATE SKIP LOCKED;
@@ -60,7 +60,7 @@ END $$;
 CALL vector_setup.event_kind('source.failed', 'Handler of a received webhook failed');
 
 CREATE FUNCTION vector_internal.handle_received(task vector_internal.tasks) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     max_retries constant int := 10;
     request constant vector_internal.inbox := vector_internal.take_received(task.subject);
@@ -96,7 +96,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION vector_internal.vector_inbox_retry(id uuid, tenant text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 DECLARE
     request vector_internal.inbox;
     sender vector_internal.sources;

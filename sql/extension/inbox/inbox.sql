@@ -32,7 +32,7 @@ END $$;
 CALL vector_setup.register('retention', 'expire_inbox');
 
 CREATE FUNCTION vector_internal.erase_inbox(tenant text, dry_run boolean) RETURNS jsonb
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     sources constant bigint := vector_internal.erase_rows('sources', tenant, dry_run);
 BEGIN
@@ -66,8 +66,7 @@ BEGIN
 END $$;
 CALL vector_setup.register('expunge', 'expunge_received');
 
-CREATE FUNCTION vector_internal.examine_inbox() RETURNS SETOF vector_internal.finding
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.examine_inbox() RETURNS SETOF vector_internal.finding LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     RETURN QUERY
     SELECT f.*
@@ -82,7 +81,7 @@ CALL vector_setup.register('doctor', 'examine_inbox');
 
 -- What retention passes over is the oldest that there is, so the start of the table is enough to read.
 CREATE FUNCTION vector_internal.examine_unhandled() RETURNS SETOF vector_internal.finding
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     period constant interval := vector_internal.retention_period();
 BEGIN

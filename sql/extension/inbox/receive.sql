@@ -134,7 +134,7 @@ END $$;
 CREATE FUNCTION vector_internal.vector_receive(
     source text, headers jsonb, body bytea,
     OUT status text, OUT id uuid, OUT event_id text, OUT event_type text, OUT reason text, OUT http_status int)
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@
     SET log_min_error_statement = panic AS $$
 DECLARE
     sender vector_internal.sources;

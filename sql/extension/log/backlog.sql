@@ -2,15 +2,13 @@
 
 -- Makes calls that rewrite an endpoint's backlog follow one another.  Writing the row has the second wait, or fail
 -- to serialize if its snapshot would hide what the first did.  Senders and workers do not wait on this lock.
-CREATE FUNCTION vector_internal.take_turn(endpoint_id uuid) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.take_turn(endpoint_id uuid) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     UPDATE vector_internal.endpoints e SET enabled = e.enabled WHERE e.id = endpoint_id;
 END $$;
 
 CREATE FUNCTION vector_internal.vector_cancel_all(tenant text DEFAULT NULL, endpoint_id uuid DEFAULT NULL)
-    RETURNS bigint
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 DECLARE
     targets uuid[] := ARRAY[endpoint_id];
     target uuid;

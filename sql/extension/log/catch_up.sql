@@ -5,8 +5,7 @@
 -- so that a request of the portal can leave most of it to a side worker.
 
 -- Returns the time of asking.  Writing the row makes two calls take turns, as take_turn() does.
-CREATE FUNCTION vector_internal.note_asking(endpoint_id uuid, OUT at timestamptz)
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.note_asking(endpoint_id uuid, OUT at timestamptz) LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     UPDATE vector_internal.endpoints e SET asked_at = clock_timestamp() WHERE e.id = endpoint_id
     RETURNING e.asked_at INTO at;
@@ -16,7 +15,7 @@ END $$;
 -- time.  last is where to go on, or null at the end.  A delivery without an attempt waits for the sender's delay.
 CREATE FUNCTION vector_internal.hasten_retries(endpoint_id uuid, asked_at timestamptz, after timestamptz, at_most int,
                                                OUT hastened bigint, OUT last timestamptz)
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 DECLARE
     at constant timestamptz := clock_timestamp();
@@ -40,7 +39,7 @@ END $$;
 -- or null at the end.  It leaves out what is on its way again, and what has failed once more since the asking.
 CREATE FUNCTION vector_internal.find_missed(endpoint_id uuid, asked_at timestamptz, since timestamptz, after uuid,
                                             at_most int, OUT delivery_ids uuid[], OUT last uuid)
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 BEGIN
     after := coalesce(after, vector_internal.id_floor('-infinity'));
@@ -112,7 +111,7 @@ CREATE FUNCTION vector_internal.catch_up_step() RETURNS int LANGUAGE sql IMMUTAB
 -- Does all of it, or with at_most only the first step.  The circuit closes last, since that does not wait for the commit.
 CREATE FUNCTION vector_internal.catch_up(endpoint_id uuid, tenant text, since timestamptz, at_most int,
                                          OUT delivery_ids uuid[], OUT requeued bigint, OUT hastened bigint)
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     was_disabled constant boolean := vector_internal.enable_endpoint(endpoint_id, tenant);
     asked_at constant timestamptz := vector_internal.note_asking(endpoint_id);

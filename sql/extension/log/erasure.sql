@@ -8,16 +8,14 @@ CREATE FUNCTION vector_internal.erase_pending(tenant text, dry_run boolean) RETU
                                       'endpoint_id = ANY (vector_internal.destinations_of($1))');
 
 -- The first step of an erasure.
-CREATE FUNCTION vector_internal.stop_deliveries(tenant text) RETURNS jsonb
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.stop_deliveries(tenant text) RETURNS jsonb LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     PERFORM FROM vector_internal.endpoints e WHERE e.tenant = stop_deliveries.tenant ORDER BY e.id FOR UPDATE;
     RETURN jsonb_build_object('pending_deliveries', vector_internal.erase_pending(tenant, false));
 END $$;
 
 -- Pending deliveries are looked for again, since senders are not held up meanwhile.
-CREATE FUNCTION vector_internal.erase_log(tenant text, dry_run boolean) RETURNS jsonb
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.erase_log(tenant text, dry_run boolean) RETURNS jsonb LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     of_endpoints constant text := vector_internal.refers_to('endpoint_id', 'endpoints');
     counts constant jsonb := jsonb_build_object(
@@ -39,8 +37,7 @@ CALL vector_setup.register('erase', 'erase_log');
 
 -- A sender can commit a delivery after its endpoint was erased.  The audit row tells that from an endpoint that a
 -- restore or replication has yet to bring.  For the worker: deletes a batch, and returns whether there was any.
-CREATE FUNCTION vector_internal.drop_if_erased(delivery_id uuid) RETURNS boolean
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.drop_if_erased(delivery_id uuid) RETURNS boolean LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     erased_endpoint constant uuid := (
         SELECT q.endpoint_id FROM vector_internal.queue q
@@ -68,7 +65,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION vector_internal.vector_expunge(message_id uuid, tenant text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 DECLARE
     hook text;
     done boolean;

@@ -54,9 +54,8 @@ CREATE FUNCTION vector_internal.vector_log(
     tenant text DEFAULT NULL, before uuid DEFAULT NULL, max_rows int DEFAULT 50, since timestamptz DEFAULT NULL,
     until timestamptz DEFAULT NULL, event_type text DEFAULT NULL, status text DEFAULT NULL,
     endpoint_id uuid DEFAULT NULL, search text DEFAULT NULL, labels jsonb DEFAULT NULL)
-    RETURNS SETOF vector_internal.log_row
-    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-    SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_incremental_sort = on
+    RETURNS SETOF vector_internal.log_row LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    @by_index@ SET enable_bitmapscan = off SET enable_sort = off SET enable_incremental_sort = on
     SET enable_indexscan = on SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
     first_id constant uuid := vector_internal.id_floor(coalesce(since, '-infinity'));

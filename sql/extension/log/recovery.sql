@@ -5,7 +5,7 @@ CREATE FUNCTION vector_internal.vector_recover(
     event_type text DEFAULT NULL, statuses text[] DEFAULT '{failed}', max_rows bigint DEFAULT NULL,
     dry_run boolean DEFAULT false, OUT result @extschema@.vector_recovery)
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
-    SET enable_seqscan = off SET jit = off AS $$
+    @by_index@ AS $$
 DECLARE
     -- Arrays end at 1 GB.
     row_limit constant bigint := coalesce(vector_internal.check_range('max_rows', max_rows, 1, 10000000), 10000000);
@@ -111,8 +111,7 @@ BEGIN
     FROM vector_internal.endpoints e WHERE e.id = endpoint_id AND NOT e.enabled;
 END $$;
 
-CREATE FUNCTION vector_internal.require_sendable(message_id uuid) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.require_sendable(message_id uuid) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     PERFORM vector_internal.refuse(format('message "%s" was expunged', m.id), 'Its payload is gone: send a new one.',
                                    'object_not_in_prerequisite_state')

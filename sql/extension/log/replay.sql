@@ -10,7 +10,7 @@ CREATE FUNCTION vector_internal.replayable_since(created_at timestamptz) RETURNS
 -- One snapshot covers queue and history, so a delivery that the worker is just moving is found in one of them.
 -- It covers retention's cutoff too, so a run that begins meanwhile is seen either with its cutoff or not at all.
 CREATE FUNCTION vector_internal.open_unsent(e vector_internal.endpoints, since timestamptz, until timestamptz)
-    RETURNS refcursor LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
+    RETURNS refcursor LANGUAGE plpgsql @by_index@ SET enable_sort = off AS $$
 DECLARE
     unsent refcursor;
 BEGIN
@@ -38,7 +38,7 @@ END $$;
 -- Offers messages to an endpoint as a send would, and returns how many it wanted.  The lock keeps retention
 -- and vector_expunge off them until their deliveries are visible; those that either has taken are passed over.
 CREATE FUNCTION vector_internal.replay_messages(e vector_internal.endpoints, ids uuid[], dry_run boolean)
-    RETURNS int LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    RETURNS int LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     wanted uuid[] := '{}'::uuid[];
     offer record;

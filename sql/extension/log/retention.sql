@@ -104,8 +104,7 @@ END $$;
 CALL vector_setup.register('retention', 'expire_history', 'expire_messages', 'expire_endpoints');
 
 -- What a run would delete, if nobody had anything locked.
-CREATE FUNCTION vector_internal.count_expired(INOUT s vector_internal.retention_state)
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.count_expired(INOUT s vector_internal.retention_state) LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     first_kept constant uuid := vector_internal.id_floor(s.cutoff);
 BEGIN

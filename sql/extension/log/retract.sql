@@ -1,7 +1,7 @@
 -- Taking back messages that should never have been sent.
 
 CREATE FUNCTION vector_internal.vector_retract(message_ids uuid[], tenant text DEFAULT NULL) RETURNS bigint
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 DECLARE
     -- In batches, each message costs the same however many there are.
     batch_size constant int := 2000;

@@ -13,8 +13,7 @@ CREATE VIEW vector_internal.destinations WITH (security_barrier) AS
 -- A manager does not see a message, or its deliveries, before its delay has ended.  may_see() without a kind is true
 -- only for readers.
 CREATE FUNCTION vector_internal.is_delayed(message_id uuid) RETURNS boolean
-    LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER COST 1
-    SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER COST 1 SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM vector_internal.messages m
                    WHERE m.id = message_id AND m.delayed_until > statement_timestamp());
@@ -49,8 +48,7 @@ CREATE VIEW vector_internal.scoped_pending WITH (security_barrier) AS
 
 -- Where a tenant's pending deliveries can be: its endpoints and origins, and the origins that have no row yet.
 CREATE FUNCTION vector_internal.destinations_of(tenant text) RETURNS uuid[]
-    LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_sort = on SET jit = off
-    SET plan_cache_mode = force_custom_plan AS $$
+    LANGUAGE plpgsql STABLE STRICT @by_index@ SET enable_sort = on SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     RETURN ARRAY(SELECT d.id FROM vector_internal.destinations d
                  WHERE vector_internal.in_scope(d.tenant, destinations_of.tenant)

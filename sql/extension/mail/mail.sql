@@ -112,7 +112,7 @@ CREATE FUNCTION vector_internal.open_recipients(mail vector_internal.mail) RETUR
 
 -- Adds the outcome of an attempt.  With the waits of claim_task, 80 attempts take about three days.
 CREATE FUNCTION vector_internal.record_mail(task_id uuid, accepted text[], refused text[], error text) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     task vector_internal.tasks;
     mail vector_internal.mail;
@@ -148,7 +148,7 @@ END $$;
 
 -- Returns null, having recorded why, if the mail cannot go now.
 CREATE FUNCTION vector_internal.compose_mail(task_id uuid) RETURNS vector_internal.smtp_envelope
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     problem constant text := vector_internal.mail_setup_problem();
     sender constant record := vector_internal.parse_mailbox(current_setting('vector.mail_from'));

@@ -4,7 +4,7 @@ CREATE FUNCTION vector_internal.portal_session(
     token vector_internal.portal_tokens, INOUT tenant text, OUT name text, OUT time_zone text,
     OUT paused_until timestamptz, OUT max_endpoints int, OUT operator boolean, OUT read_only boolean, OUT actor text,
     OUT expires_at timestamptz, OUT pause_reason text, OUT rate_limit float8, OUT limit_reason text)
-    LANGUAGE sql SET enable_seqscan = off SET jit = off
+    LANGUAGE sql @by_index@
 BEGIN ATOMIC
     SELECT portal_session.tenant, t.name, t.time_zone, CASE WHEN t.paused_until > now() THEN t.paused_until END,
            vector_internal.portal_endpoint_cap(portal_session.tenant), (token).tenant IS NULL, (token).read_only,

@@ -12,8 +12,7 @@ CREATE FUNCTION vector_internal.labels_size(labels jsonb) RETURNS int
 
 -- Those of the defaults, and of the tenant's last 5,000 messages as far as a megabyte of labels goes.
 CREATE FUNCTION vector_internal.portal_labels(tenant text) RETURNS TABLE (name text, value text, is_default boolean)
-    LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan SET enable_seqscan = off
-    SET enable_bitmapscan = off SET jit = off AS $$
+    LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan @by_index@ SET enable_bitmapscan = off AS $$
 BEGIN
     RETURN QUERY
     WITH sets AS (

@@ -23,15 +23,13 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION vector_internal.portal_endpoint_cap(tenant text) RETURNS int LANGUAGE plpgsql STABLE
-    SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.portal_endpoint_cap(tenant text) RETURNS int LANGUAGE plpgsql STABLE @by_index@ AS $$
 BEGIN
     RETURN coalesce((SELECT t.max_endpoints FROM vector_internal.tenants t WHERE t.tenant = portal_endpoint_cap.tenant),
                     (SELECT c.max_endpoints FROM vector_internal.portal_configuration c));
 END $$;
 
-CREATE FUNCTION vector_internal.refuse_past_cap(tenant text) RETURNS void LANGUAGE plpgsql
-    SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.refuse_past_cap(tenant text) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     cap constant int := vector_internal.portal_endpoint_cap(tenant);
 BEGIN

@@ -3,7 +3,7 @@
 -- When a tenant's nth newest message in a window was made.  Null if it has fewer.
 CREATE FUNCTION vector_internal.nth_newest(tenant text, since timestamptz, until timestamptz, n int)
     RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT
-    SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+    @by_index@ SET enable_bitmapscan = off SET enable_sort = off AS $$
 BEGIN
     RETURN (SELECT m.created_at FROM vector_internal.messages m
             WHERE m.tenant = nth_newest.tenant AND m.created_at >= since AND m.created_at < until
@@ -28,7 +28,7 @@ END $$;
 -- request may read.  Null if they are smaller.  The caller bounds the number of messages in the window.
 CREATE FUNCTION vector_internal.payloads_reach(tenant text, since timestamptz, until timestamptz)
     RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT
-    SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+    @by_index@ SET enable_bitmapscan = off SET enable_sort = off AS $$
 BEGIN
     RETURN (SELECT s.created_at
             FROM (SELECT m.created_at, sum(vector_internal.payload_size(m.payload))
@@ -41,7 +41,7 @@ END $$;
 -- When the 10,000th message was made that vector_log would look at for a status.  Null if there are fewer.
 CREATE FUNCTION vector_internal.status_reach(tenant text, status text, since timestamptz, until timestamptz)
     RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT
-    SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_incremental_sort = on AS $$
+    @by_index@ SET enable_bitmapscan = off SET enable_sort = off SET enable_incremental_sort = on AS $$
 DECLARE
     id uuid;
 BEGIN
@@ -53,7 +53,7 @@ END $$;
 
 -- Whether 10,000 deliveries or more wait for a tenant.
 CREATE FUNCTION vector_internal.has_long_backlog(tenant text) RETURNS boolean LANGUAGE plpgsql STABLE STRICT
-    SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+    @by_index@ SET enable_bitmapscan = off AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM unnest(vector_internal.endpoint_ids_of(tenant)) e (id),
                                LATERAL (SELECT FROM vector_internal.queue WHERE endpoint_id = e.id OFFSET 0) q
@@ -66,7 +66,7 @@ END $$;
 
 -- An id leads to its message at any age, and an idempotency key to that of each event type.  The newest comes first.
 CREATE FUNCTION vector_internal.named_messages(tenant text, search text) RETURNS uuid[] LANGUAGE plpgsql STABLE STRICT
-    SET enable_seqscan = off SET jit = off AS $$
+    @by_index@ AS $$
 BEGIN
     RETURN ARRAY(SELECT id FROM vector_internal.as_id(search) id WHERE id IS NOT NULL
                  UNION
@@ -128,7 +128,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION vector_internal.portal_find_message(message_id uuid, tenant text) RETURNS vector_internal.messages
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     m vector_internal.messages := (SELECT s FROM vector_internal.messages s
                                    WHERE s.id = message_id AND NOT vector_internal.is_embargoed(s.delayed_until));
@@ -156,7 +156,7 @@ BEGIN ATOMIC
 END;
 
 CREATE FUNCTION vector_internal.portal_deliveries(message uuid) RETURNS vector_internal.portal_delivery[]
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
     is_kept constant boolean := (SELECT NOT vector_internal.is_expunged(m.payload, m.url) AND m.retracted_at IS NULL
                                  FROM vector_internal.messages m WHERE m.id = message);

@@ -49,7 +49,7 @@ END $$;
 -- Only wrong secrets are counted, so they cannot lock out the right one.  Ids share a few allowances whether they
 -- exist or not, which bounds the memory that guessing can take.
 CREATE FUNCTION vector_internal.authenticate_poller(path text, headers jsonb) RETURNS vector_internal.endpoints
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     wanted constant uuid := vector_internal.as_id(split_part(path, '/', 4));
     e vector_internal.endpoints;
@@ -74,7 +74,7 @@ END $$;
 
 -- A tenant's polls have an allowance like that of its reads, but apart from it: no tenant has a line break.
 CREATE FUNCTION vector_internal.portal_serve_poll(path text, query jsonb, headers jsonb, body text)
-    RETURNS vector_internal.portal_response LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    RETURNS vector_internal.portal_response LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     e constant vector_internal.endpoints := vector_internal.authenticate_poller(path, headers);
     account constant text := E'polls\n' || e.tenant;

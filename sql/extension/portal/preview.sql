@@ -17,8 +17,8 @@ END $$;
 
 -- Up to ten messages that reach an endpoint's filter, among the tenant's latest 500.  A megabyte ends the list.
 CREATE FUNCTION vector_internal.recent_samples(e vector_internal.endpoints) RETURNS SETOF vector_internal.messages
-    LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET enable_bitmapscan = off
-    SET enable_sort = off SET jit = off AS $$
+    LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan @by_index@ SET enable_bitmapscan = off
+    SET enable_sort = off AS $$
 DECLARE
     m vector_internal.messages;
     bytes int := 0;
@@ -116,7 +116,7 @@ END $$;
 -- one of why_unwanted's, or null if the message was addressed to others or the options have changed since.
 CREATE FUNCTION vector_internal.portal_passed_over(message_id uuid, tenant text, before uuid DEFAULT NULL,
                                                    max_rows int DEFAULT 50)
-    RETURNS TABLE (id uuid, url text, reason text) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    RETURNS TABLE (id uuid, url text, reason text) LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     m constant vector_internal.messages := vector_internal.portal_find_message(message_id, tenant);
 BEGIN

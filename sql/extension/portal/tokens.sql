@@ -52,7 +52,7 @@ CALL vector_setup.expose('vector_operator_token', 'admin', 'a token that opens t
 CREATE FUNCTION vector_internal.vector_portal_revoke(tenant text DEFAULT NULL, actor text DEFAULT NULL,
                                                      token_id uuid DEFAULT NULL) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off AS $$
+    SET plan_cache_mode = force_custom_plan @by_index@ AS $$
 DECLARE
     revoked bigint;
 BEGIN
@@ -76,7 +76,7 @@ CALL vector_setup.expose('vector_portal_revoke', 'manager',
 
 -- Nulls if the token is unknown, has expired, or came with a restore that was not resumed.
 CREATE FUNCTION vector_internal.find_token(token text) RETURNS vector_internal.portal_tokens
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     RETURN (SELECT t FROM vector_internal.portal_tokens t
             WHERE t.hash = vector_internal.hash_token(token) AND t.expires_at > clock_timestamp()

@@ -7,9 +7,8 @@ CALL vector_setup.allow('any reader', 'day_of');
 -- The reports of all tenants that have traffic or endpoints, or of one, in the same few passes over the counts.
 -- The calls of workflows are the operator's business and stay out.  Errors are told as in the portal.
 CREATE FUNCTION vector_internal.tenant_reports(only_tenant text, since timestamptz, until timestamptz)
-    RETURNS TABLE (tenant text, report jsonb)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET enable_seqscan = off SET jit = off AS $$
+    RETURNS TABLE (tenant text, report jsonb) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_custom_plan SET enable_nestloop = off @by_index@ AS $$
 #variable_conflict use_column
 DECLARE
     nothing constant jsonb := '{"deliveries": 0, "failed_deliveries": 0, "attempts": 0, "failed_attempts": 0,

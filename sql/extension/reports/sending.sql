@@ -28,7 +28,7 @@ CALL vector_setup.allow('any reader', 'vector_tenant_contacts');
 -- "The last seven days" shifts between two calls, so periods whose ends differ by less than a tenth
 -- of their length count as the same.  A mail that failed for good does not count.
 CREATE FUNCTION vector_internal.report_was_sent(tenant text, since timestamptz, until timestamptz) RETURNS boolean
-    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 #variable_conflict use_variable
 DECLARE
     slack constant interval := (until - since) / 10;
@@ -45,7 +45,7 @@ CALL vector_setup.allow('admin', 'report_was_sent');
 CREATE FUNCTION vector_internal.record_report(tenant text, since timestamptz, until timestamptz,
                                               subject text DEFAULT NULL, text text DEFAULT NULL,
                                               html text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 #variable_conflict use_variable
 BEGIN
     INSERT INTO vector_internal.sent_reports

@@ -36,8 +36,7 @@ CALL vector_setup.allow('admin', 'retention_start');
 
 -- Runs one batch of s.phase, and moves on to the next phase when that one is through.
 CREATE FUNCTION vector_internal.retention_step(INOUT s vector_internal.retention_state)
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-    SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ SET enable_bitmapscan = off AS $$
 DECLARE
     phases constant text[] := vector_internal.registered('retention');
     latest constant timestamptz := (SELECT max(c.cutoff) FROM vector_internal.retention_cutoffs c);

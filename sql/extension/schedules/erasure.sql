@@ -1,7 +1,7 @@
 -- A tenant's schedules and their pg_cron jobs.
 
 CREATE FUNCTION vector_internal.erase_schedules(tenant text, dry_run boolean) RETURNS jsonb
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     PERFORM vector_internal.drop_job(s.name) FROM vector_internal.schedules s
     WHERE s.tenant = erase_schedules.tenant AND NOT dry_run FOR UPDATE;

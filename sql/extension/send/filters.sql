@@ -27,7 +27,7 @@ CREATE FUNCTION vector_internal.check_filter(filter jsonpath) RETURNS jsonpath
 
 -- Each of those dead letters has a task with its id.  The first to run takes others with it.
 CREATE FUNCTION vector_internal.report_filter_failures(task vector_internal.tasks) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_bitmapscan = off AS $$
 DECLARE
     delivery_ids uuid[];
 BEGIN

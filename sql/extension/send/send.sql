@@ -12,7 +12,7 @@ CALL vector_setup.allow('sender', 'vector_send');
 
 -- Returns the id of the first message with this key and event type: message_id, unless it is a repeat.
 CREATE FUNCTION vector_internal.claim_key(tenant text, key text, event_type text, message_id uuid) RETURNS uuid
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 #variable_conflict use_variable
 DECLARE
     first_id uuid;

@@ -34,7 +34,7 @@ END $$;
 
 -- Statistics on a queue are always out of date, so these functions leave the planner only the index.
 CREATE FUNCTION vector_internal.next_task_at(worker text) RETURNS timestamptz
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_sort = off AS $$
 DECLARE
     hook text;
     has_work boolean;
@@ -56,7 +56,7 @@ CREATE FUNCTION vector_internal.backoff(earlier_failures int) RETURNS interval
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'vector_webhooks_backoff';
 
 -- After the clock was set back, tasks that were due at once are so again.  Otherwise this finds nothing to read.
-CREATE FUNCTION vector_internal.mend_new_tasks() RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.mend_new_tasks() RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     at constant timestamptz := clock_timestamp();
     first_future_id constant uuid := vector_internal.id_floor(at);
@@ -83,7 +83,7 @@ END $$;
 -- The lines that have a task that is due, in ascending order.  A few tasks are simply read.  Of many, only the first of
 -- each line is, at the price of passing over the index entries of those that are due later.
 CREATE FUNCTION vector_internal.due_lines(worker text) RETURNS bigint[]
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off SET enable_bitmapscan = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_sort = off SET enable_bitmapscan = off AS $$
 DECLARE
     few constant int := 100;
     at constant timestamptz := clock_timestamp();
@@ -112,7 +112,7 @@ END $$;
 
 -- Takes a line's oldest task that came due at or after since, if any, and schedules its retry in advance.
 CREATE FUNCTION vector_internal.claim_task(worker text, line bigint, since timestamptz) RETURNS vector_internal.tasks
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_sort = off AS $$
 DECLARE
     claimed_at constant timestamptz := clock_timestamp();
     task vector_internal.tasks;
@@ -133,7 +133,7 @@ BEGIN
 END $$;
 
 -- enable_seqscan stays off for the handler too, but not for a user's function that it calls.
-CREATE FUNCTION vector_internal.run_task(task_id uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.run_task(task_id uuid) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     task vector_internal.tasks;
 BEGIN
@@ -152,7 +152,7 @@ END $$;
 
 -- For a task that was undone because it waited for a lock.  That costs it no attempt, and it is tried the less often
 -- the longer it has waited.
-CREATE FUNCTION vector_internal.put_off_task(task_id uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.put_off_task(task_id uuid) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     at constant timestamptz := clock_timestamp();
 BEGIN

@@ -4,8 +4,7 @@
 -- only index probes, so the cost is that of these rows, and they are never all in memory.
 CREATE FUNCTION vector_internal.erase_rows(table_name text, tenant text, dry_run boolean,
                                            condition text DEFAULT 'tenant = $1') RETURNS bigint
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-    SET enable_nestloop = on SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = on AS $$
 DECLARE
     counted bigint;
 BEGIN

@@ -25,8 +25,7 @@ BEGIN
     RETURN settings;
 END $$;
 
-CREATE FUNCTION vector_internal.save_tenant(t vector_internal.tenants) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.save_tenant(t vector_internal.tenants) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     IF num_nonnulls(t.name, t.time_zone, t.rate_limit, t.max_endpoints, t.paused_until) = 0 THEN
         DELETE FROM vector_internal.tenants WHERE tenant = t.tenant;
@@ -91,8 +90,7 @@ CALL vector_setup.expose('vector_tenant_resume', 'admin', 'end the pause of a te
 
 -- Comes before an endpoint is added.  Writing the tenant's row makes a second transaction wait and then count
 -- the first one's endpoint, or fail to serialize if its snapshot would hide it.
-CREATE FUNCTION vector_internal.require_room_for_endpoint(tenant text) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.require_room_for_endpoint(tenant text) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 #variable_conflict use_variable
 DECLARE
     allowed int;

@@ -41,8 +41,7 @@ END $$;
 
 -- A step has one call at a time: its own, or its fallback's.  The other is withdrawn, and so are both once the run
 -- is cancelled, or while the step has yet to choose between them.
-CREATE FUNCTION vector_internal.call_is_withdrawn(message uuid) RETURNS boolean
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.call_is_withdrawn(message uuid) RETURNS boolean LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     c vector_internal.checkpoints;
 BEGIN

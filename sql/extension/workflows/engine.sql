@@ -127,8 +127,7 @@ BEGIN
     WHERE t.id = task_id;
 END $$;
 
-CREATE FUNCTION vector_internal.advance_run(task vector_internal.tasks) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.advance_run(task vector_internal.tasks) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     run vector_internal.runs;
     workflow vector_internal.workflows;
@@ -171,7 +170,7 @@ END $$;
 
 -- The task's subject is the call's message.  Advances the run that waits for it, if one still does.
 CREATE FUNCTION vector_internal.workflow_call_ended(task vector_internal.tasks) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     task.subject := (SELECT c.run_id FROM vector_internal.checkpoints c
                      WHERE (c.message_id = task.subject OR c.fallback_message_id = task.subject)
@@ -179,8 +178,7 @@ BEGIN
     PERFORM vector_internal.advance_run(task) WHERE task.subject IS NOT NULL;
 END $$;
 
-CREATE FUNCTION vector_internal.note_ended_call(message_id uuid) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+CREATE FUNCTION vector_internal.note_ended_call(message_id uuid) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     PERFORM vector_internal.add_task('functions', 'workflow_call_ended', message_id,
                                      tenant => (SELECT m.tenant FROM vector_internal.messages m
@@ -190,7 +188,7 @@ CALL vector_setup.register('call ended', 'note_ended_call');
 
 -- The task's subject is the event.  Wakes the runs that may take it.
 CREATE FUNCTION vector_internal.workflow_event_sent(task vector_internal.tasks) RETURNS void
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     sent vector_internal.workflow_events;
 BEGIN

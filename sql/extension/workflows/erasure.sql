@@ -1,7 +1,6 @@
 -- A tenant's runs, and the events sent to them.  Their calls go with the log.
 
-CREATE FUNCTION vector_internal.erase_runs(tenant text, dry_run boolean) RETURNS jsonb
-    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION vector_internal.erase_runs(tenant text, dry_run boolean) RETURNS jsonb LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     of_runs constant text := vector_internal.refers_to('run_id', 'runs');
 BEGIN

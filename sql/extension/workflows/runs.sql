@@ -2,7 +2,7 @@
 
 CREATE FUNCTION vector_internal.vector_workflow_start(name text, input anycompatible, tenant text DEFAULT NULL,
                                                   idempotency_key text DEFAULT NULL) RETURNS uuid
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 DECLARE
     latest constant vector_internal.workflows := vector_internal.find_workflow(name);
     clean_input constant jsonb :=
@@ -31,7 +31,7 @@ CALL vector_setup.expose('vector_workflow_start', 'sender',
 
 CREATE FUNCTION vector_internal.vector_workflow_event(event text, key text, payload anycompatible DEFAULT '{}'::json,
                                                   tenant text DEFAULT NULL) RETURNS bigint
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 DECLARE
     sent vector_internal.workflow_events;
     woken bigint;
@@ -91,7 +91,7 @@ CREATE FUNCTION vector_internal.audit_run(action text, run_id uuid) RETURNS void
             FROM vector_internal.runs r WHERE r.id = run_id);
 
 CREATE FUNCTION vector_internal.vector_workflow_retry(run_id uuid, tenant text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 BEGIN
     PERFORM vector_internal.lock_run(run_id, tenant, '{failed}',
                                      'Only a failed run can be retried; vector_workflow_start begins a new one.');
@@ -101,7 +101,7 @@ CALL vector_setup.expose('vector_workflow_retry', 'admin',
     'resume a failed run at the step that failed');
 
 CREATE FUNCTION vector_internal.vector_workflow_retry_all(name text, tenant text DEFAULT NULL) RETURNS bigint
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 DECLARE
     workflow_name constant text := (vector_internal.find_workflow(name)).name;
     only_tenant constant text := tenant;
@@ -127,7 +127,7 @@ CALL vector_setup.expose('vector_workflow_retry_all', 'admin',
     'resume every failed run of a workflow; returns how many');
 
 CREATE FUNCTION vector_internal.vector_workflow_cancel(run_id uuid, tenant text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @by_index@ AS $$
 DECLARE
     run constant uuid := run_id;
     calls uuid[];
