@@ -43,22 +43,58 @@ names_a_link(Span key)
 	return key.length >= 3 && pg_strncasecmp(key.start + key.length - 3, "url", 3) == 0;
 }
 
+static bool
+applies(const ChatRule *rule, const ChatPlace *place)
+{
+	const char *keys = rule->keys;
+	Span key;
+
+	while (text_next_item(&keys, ",", &key))
+	{
+		if (text_equals(key, place->key))
+			return rule->within == NULL || is_word(place->type, rule->within) ||
+				   is_word(place->parent_key, rule->within) || is_word(place->parent_type, rule->within);
+	}
+	return false;
+}
+
+static const ChatRule *
+find_rule(const Chat *chat, const ChatPlace *place)
+{
+	static const ChatRule url = {.kind = CHAT_URL, .characters = OTHER_STRING_CHARACTERS};
+	static const ChatRule other = {.kind = CHAT_OTHER, .characters = OTHER_STRING_CHARACTERS};
+
+	for (const ChatRule *rule = chat->rules; rule->keys != NULL; rule++)
+	{
+		if (applies(rule, place))
+			return rule;
+	}
+	return names_a_link(place->key) ? &url : &other;
+}
+
+static bool
+is_text(const ChatString *string)
+{
+	return string->rule->kind == CHAT_TEXT || string->rule->kind == CHAT_PLAIN;
+}
+
 ChatString
 chat_string(const Chat *chat, const ChatPlace *place, StringInfo out, int *message_room)
 {
-	ChatString string = {.chat = chat, .out = out, .message_room = message_room, .room = OTHER_STRING_CHARACTERS};
+	ChatString string = {.chat = chat,
+						 .out = out,
+						 .rule = find_rule(chat, place),
+						 .start = out->len,
+						 .message_room = message_room,
+						 .is_blank = true};
+	ChatKind kind = string.rule->kind;
 
-	string.start = out->len;
-	string.is_link = names_a_link(place->key);
-	string.is_plain = is_word(place->type, chat->plain_type);
-	for (const ChatLimit *limit = chat->limits; limit->key != NULL && !string.is_text; limit++)
-	{
-		string.is_text =
-			is_word(place->key, limit->key) && (limit->within == NULL || is_word(place->parent_key, limit->within) ||
-												is_word(place->parent_type, limit->within));
-		if (string.is_text)
-			string.room = Min(limit->characters, *message_room);
-	}
+	string.room = is_text(&string) ? Min(string.rule->characters, *message_room) : string.rule->characters;
+	string.is_plain = kind == CHAT_PLAIN || kind == CHAT_NAME || is_word(place->type, chat->plain_type);
+	string.link = (ChatLink){.form = kind == CHAT_URL ? LINK_FIELD : LINK_NONE,
+							 .knows_angle = chat->angle_links && !string.is_plain,
+							 .knows_paren = chat->paren_links && !string.is_plain};
+	appendStringInfoChar(out, '"');
 	return string;
 }
 
@@ -77,7 +113,8 @@ put(ChatString *string, Span piece)
 	}
 	json_escape(string->out, piece);
 	string->room -= units;
-	if (string->is_text)
+	string->is_blank &= text_trim(piece, true).length == 0;
+	if (is_text(string))
 		*string->message_room -= units;
 }
 
@@ -95,7 +132,11 @@ chat_append_literal(ChatString *string, Span inside)
 	initStringInfo(&text);
 	json_unescape(&text, inside, PG_INT32_MAX);
 	for (Span rest = {text.data, text.len}; rest.length > 0;)
+	{
+		chat_link_advance(&string->link, *rest.start);
+		string->in_code ^= *rest.start == '`' && string->chat->has_code;
 		put(string, take_character(&rest));
+	}
 	text_free(&text);
 }
 
@@ -166,14 +207,14 @@ put_harmless(ChatString *string, char c, const Reading *reading)
 
 	if (c != '\n' && ((unsigned char) c < ' ' || c == 0x7f))
 		piece[0] = ' ';
-	else if (!string->is_plain && is_markup(chat, c, reading))
+	else if (!string->is_plain && !(string->in_code && c == '_') && is_markup(chat, c, reading))
 	{
 		if (chat->backslash_escapes)
 			snprintf(piece, sizeof(piece), "\\%c", c);
 		else
 			unicode_to_utf8(c + FULL_WIDTH_OFFSET, (unsigned char *) piece);
 	}
-	else if (chat->entities && (c == '&' || c == '<' || c == '>'))
+	else if (chat->entities && string->rule->kind != CHAT_NAME && (c == '&' || c == '<' || c == '>'))
 		strlcpy(piece, c == '&' ? "&amp;" : c == '<' ? "&lt;" : "&gt;", sizeof(piece));
 
 	/* Teams evaluates {{DATE(...)}} even in plain text. */
@@ -193,7 +234,7 @@ put_text(ChatString *string, Span text)
 		Span character = take_character(&reading.rest);
 		char c = *character.start;
 
-		if (IS_HIGHBIT_SET(c) || string->is_link)
+		if (IS_HIGHBIT_SET(c))
 			put(string, character);
 		else
 			put_harmless(string, c, &reading);
@@ -202,6 +243,55 @@ put_text(ChatString *string, Span text)
 		reading.letters_w = (c | 0x20) == 'w' ? reading.letters_w + 1 : 0;
 		reading.previous = c;
 	}
+}
+
+/* The template's < turned out to open no link, so the service must not take it for one. */
+static void
+undo_angle(ChatString *string)
+{
+	string->link.form = LINK_NONE;
+	string->out->len--;
+	put(string, span_of(string->chat->entities ? "&lt;" : "\\<"));
+}
+
+static void
+put_in_link(ChatString *string, Span text)
+{
+	bool entities = string->chat->entities && string->link.form != LINK_FIELD;
+	StringInfoData encoded;
+
+	initStringInfo(&encoded);
+	chat_link_encode(&string->link, text, &encoded);
+	for (Span rest = {encoded.data, encoded.len}; rest.length > 0;)
+	{
+		Span character = take_character(&rest);
+
+		put(string, entities && *character.start == '&' ? span_of("&amp;") : character);
+	}
+	text_free(&encoded);
+}
+
+/* Where the template leaves all of a link's target to a value, only a URL will do: Slack takes !channel there too. */
+static void
+put_value(ChatString *string, Span text)
+{
+	ChatLink *link = &string->link;
+	Span trimmed = text_trim(text, true);
+
+	string->lacks_value |= trimmed.length == 0;
+	if (link->form == LINK_NONE)
+		put_text(string, text);
+	else if (link->part != PART_START)
+		put_in_link(string, text);
+	else if (chat_link_is_url(trimmed, false))
+		put_in_link(string, trimmed);
+	else if (link->form == LINK_ANGLE)
+	{
+		undo_angle(string);
+		put_text(string, text);
+	}
+	else
+		string->lacks_value = true;
 }
 
 static bool
@@ -238,20 +328,63 @@ chat_append_value(ChatString *string, Span value)
 {
 	Summary summary = {.max_length = (Max(string->room, 0) + 1) * MAX_CHARACTER_BYTES};
 
+	string->has_values = true;
 	if (string->clipped)
 		return;
 	initStringInfo(&summary.text);
 	json_visit_leaves(value, add_line, &summary);
-	put_text(string, (Span){summary.text.data, summary.text.len});
+	put_value(string, (Span){summary.text.data, summary.text.len});
 	text_free(&summary.text);
 }
 
-void
+/* What has been written after the opening quote. */
+static Span
+written(const ChatString *string)
+{
+	return (Span){string->out->data + string->start + 1, string->out->len - string->start - 1};
+}
+
+static bool
+convert(ChatString *string)
+{
+	StringInfoData text;
+	bool converted;
+
+	initStringInfo(&text);
+	text_append(&text, written(string));
+	string->out->len = string->start;
+	converted = string->rule->convert(text_trim((Span){text.data, text.len}, true), string->out);
+	text_free(&text);
+	return converted;
+}
+
+/* A scheme other than http, such as mailto:, is the template's own. */
+static bool
+is_whole_url(const ChatString *string)
+{
+	Span url = written(string);
+	Span rest = url;
+
+	return !string->clipped && !string->lacks_value &&
+		   (!text_skip(&rest, "http") || chat_link_is_url(url, string->chat->host_needs_dot));
+}
+
+bool
 chat_end_string(ChatString *string)
 {
-	/* The services refuse a message with an empty text in it. */
+	if (string->rule->kind == CHAT_URL && string->has_values && !is_whole_url(string))
+		return false;
+
+	/* The services refuse a message with a blank text in it. */
 	if (string->clipped)
 		appendStringInfoString(string->out, ELLIPSIS);
-	else if (string->is_text && string->out->len == string->start)
+	else if (string->is_blank && is_text(string) && (string->has_values || written(string).length == 0))
 		appendStringInfoChar(string->out, '-');
+	else if (string->is_blank && string->has_values)
+		return false;
+
+	if (string->rule->convert != NULL && string->has_values)
+		return convert(string);
+	appendStringInfoChar(string->out, '"');
+	return true;
 }

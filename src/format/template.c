@@ -25,7 +25,7 @@ typedef struct Rendering
 	Span culprit;
 } Rendering;
 
-static void render_value(Rendering *rendering, Span *rest, const ChatPlace *place, int depth);
+static bool render_value(Rendering *rendering, Span *rest, const ChatPlace *place, int depth);
 
 static void
 fail(Rendering *rendering, TemplateProblem problem, Span culprit)
@@ -94,14 +94,14 @@ take_placeholder(Rendering *rendering, Span *rest)
 	return json_find_again(rendering->document, path, &rendering->memo, &rendering->cost);
 }
 
-/* In a chat message only a number or boolean keeps its type, and only where no text is due. */
+/* In a chat message only a number or boolean keeps its type, and only where the service's rules say nothing. */
 static bool
 keeps_type(const ChatString *chat_string, Span value)
 {
 	char first = json_peek(&value);
 
 	return chat_string == NULL ||
-		   (!chat_string->is_text && first != '"' && first != '{' && first != '[' && first != '\0');
+		   (chat_string->rule->kind == CHAT_OTHER && first != '"' && first != '{' && first != '[' && first != '\0');
 }
 
 static void
@@ -124,7 +124,8 @@ append_as_text(Rendering *rendering, ChatString *chat_string, Span value)
 		json_escape(rendering->out, value);
 }
 
-static void
+/* This and the others return false for a value of a chat message that must be left out. */
+static bool
 render_string(Rendering *rendering, Span rest, const ChatPlace *place)
 {
 	StringInfo out = rendering->out;
@@ -133,8 +134,9 @@ render_string(Rendering *rendering, Span rest, const ChatPlace *place)
 	ChatString string;
 	ChatString *chat = NULL;
 
-	appendStringInfoChar(out, '"');
-	if (rendering->chat != NULL)
+	if (rendering->chat == NULL)
+		appendStringInfoChar(out, '"');
+	else
 	{
 		string = chat_string(rendering->chat, place, out, &rendering->chat_room);
 		chat = &string;
@@ -153,25 +155,63 @@ render_string(Rendering *rendering, Span rest, const ChatPlace *place)
 		{
 			out->len = start;
 			text_append(out, value.length > 0 ? value : span_of("null"));
-			return;
+			return true;
 		}
 		append_as_text(rendering, chat, value);
 	}
 	if (chat != NULL)
-		chat_end_string(chat);
+		return chat_end_string(chat);
 	appendStringInfoChar(out, '"');
+	return true;
+}
+
+static void
+add_member(StringInfo out, const char *member)
+{
+	appendStringInfo(out, "%s%s", out->data[out->len - 1] == '{' ? "" : ",", member);
+}
+
+static bool
+has_any(Rendering *rendering, Span object, const char *paths)
+{
+	Span path;
+
+	while (text_next_item(&paths, ",", &path))
+	{
+		if (json_find(object, path, &rendering->cost).length > 0)
+			return true;
+	}
+	return false;
+}
+
+/* Whether the object or array that is being written from start on is of use without what was left out of it. */
+static bool
+can_stand(Rendering *rendering, int start, const ChatPlace *inner)
+{
+	StringInfo out = rendering->out;
+
+	for (const ChatNeed *need = rendering->chat->needs; need->object != NULL && out->data[start] == '{'; need++)
+	{
+		bool applies = text_equals(inner->parent_key, span_of(need->object)) ||
+					   (inner->type.length > 0 && text_equals(inner->type, span_of(need->object)));
+
+		if (!applies || has_any(rendering, (Span){out->data + start, out->len - start}, need->paths))
+			continue;
+		if (need->instead == NULL)
+			return false;
+		add_member(out, need->instead);
+	}
+	return out->len > start + 1;
 }
 
 static void
 add_chat_defaults(Rendering *rendering, Span object, Span type, int depth)
 {
-	StringInfo out = rendering->out;
-
 	for (const ChatDefault *d = rendering->chat->defaults; d->path != NULL; d++)
 	{
 		if ((d->type != NULL ? text_equals(type, span_of(d->type)) : depth == 0) &&
 			json_find(object, span_of(d->path), &rendering->cost).length == 0)
-			appendStringInfo(out, "%s%s", out->data[out->len - 1] == '{' ? "" : ",", d->member);
+			add_member(rendering->out, d->member);
 	}
 }
 
@@ -188,14 +228,43 @@ render_key(Rendering *rendering, Span key)
 	appendStringInfoString(rendering->out, "\":");
 }
 
-static void
+/* Returns whether all were kept. */
+static bool
+render_members(Rendering *rendering, Span *rest, char bracket, ChatPlace place, int depth)
+{
+	StringInfo out = rendering->out;
+	int first = out->len;
+	JsonStep step = {.index = -1};
+	bool is_whole = true;
+
+	while (may_go_on(rendering) && json_next(rest, bracket, &step))
+	{
+		int start = out->len;
+
+		if (start > first)
+			appendStringInfoChar(out, ',');
+		if (bracket == '{')
+		{
+			render_key(rendering, step.key);
+			place.key = step.key;
+		}
+		if (!render_value(rendering, rest, &place, depth + 1))
+		{
+			out->len = start;
+			is_whole = false;
+		}
+	}
+	return is_whole;
+}
+
+static bool
 render_container(Rendering *rendering, Span *rest, const ChatPlace *place, int depth)
 {
 	Span whole = *rest;
 	char bracket = json_enter(rest);
 	bool in_chat_object = rendering->chat != NULL && bracket == '{';
 	ChatPlace inner = *place;
-	JsonStep step = {.index = -1};
+	int start = rendering->out->len;
 
 	if (in_chat_object)
 		inner = (ChatPlace){.type = json_unquote(json_find(whole, span_of("$.type"), &rendering->cost)),
@@ -203,35 +272,28 @@ render_container(Rendering *rendering, Span *rest, const ChatPlace *place, int d
 							.parent_type = place->type};
 
 	appendStringInfoChar(rendering->out, bracket);
-	while (may_go_on(rendering) && json_next(rest, bracket, &step))
-	{
-		if (step.index > 0)
-			appendStringInfoChar(rendering->out, ',');
-		if (bracket == '{')
-		{
-			render_key(rendering, step.key);
-			inner.key = step.key;
-		}
-		render_value(rendering, rest, &inner, depth + 1);
-	}
+	if (!render_members(rendering, rest, bracket, inner, depth) && !can_stand(rendering, start, &inner) && depth > 0)
+		return false;
 	if (in_chat_object)
 		add_chat_defaults(rendering, whole, inner.type, depth);
 	appendStringInfoChar(rendering->out, bracket == '{' ? '}' : ']');
+	return true;
 }
 
-static void
+static bool
 render_value(Rendering *rendering, Span *rest, const ChatPlace *place, int depth)
 {
 	char first = json_peek(rest);
 
 	if (first == '"')
-		render_string(rendering, json_unquote(json_take(rest)), place);
-	else if (first != '{' && first != '[')
+		return render_string(rendering, json_unquote(json_take(rest)), place);
+	if (first != '{' && first != '[')
 		text_append(rendering->out, json_take(rest));
 	else if (depth < JSON_MAX_DEPTH)
-		render_container(rendering, rest, place, depth);
+		return render_container(rendering, rest, place, depth);
 	else
 		fail(rendering, TEMPLATE_TOO_DEEP, *rest);
+	return true;
 }
 
 static TemplateProblem

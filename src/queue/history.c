@@ -91,7 +91,7 @@ history_add_attempt(Store *store, const Result *result, Ending ending)
 	}
 	if (result->response.start != NULL)
 		row_set(row, HISTORY_RESPONSE_BODY, value_of_text(result->response));
-	write_row(store, row, ending, outcome_is_gone(result->status) ? "the endpoint is gone" : "no attempts left");
+	write_row(store, row, ending, result->is_gone ? "the endpoint is gone" : "no attempts left");
 	if (result->success)
 		settle_if_missed(store, result);
 }

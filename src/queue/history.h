@@ -28,6 +28,7 @@ typedef struct Result
 	TimestampTz started_at;
 	int64 duration; /* in microseconds */
 	bool success;
+	bool is_gone;
 	int status;		   /* or NO_ANSWER */
 	const char *cause; /* these two only for a failure */
 	const char *error;

@@ -5,8 +5,8 @@
 #ifndef VECTOR_SCHEME_H
 #define VECTOR_SCHEME_H
 
+#include "base/timestamp.h"
 #include "signing/signature.h"
-#include "signing/timestamp.h"
 
 /* No known sender's header is longer, and each Ed25519 signature in it takes a while to check. */
 #define SCHEME_MAX_HEADER_BYTES 1024

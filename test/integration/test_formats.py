@@ -37,7 +37,7 @@ def create(db, receiver, path, format, template=None, tenant=None):
 def send(db, receiver, payload, count=1, tenant=None):
     receiver.clear()
     db.sql("SELECT vector_send('order.paid', %s::text, tenant => %s)", payload, tenant)
-    return {request.path[1:]: request for request in receiver.wait_for(count)}
+    return {request.path[1:].removesuffix("?wait=true"): request for request in receiver.wait_for(count)}
 
 
 def utf16_length(text):

@@ -2,6 +2,7 @@
 #include "c.h"
 
 #include "check.h"
+#include "format/chat_answer.h"
 #include "format/format.h"
 
 static StringInfoData out;
@@ -90,6 +91,63 @@ check_chat(void)
 				repeat("\"", "&amp;", 29, "\xe2\x80\xa6\"")));
 }
 
+static void
+check_links(void)
+{
+	const char *slack = "\"<https://x.test/o/{{$.data}}|Open {{$.data}}>\"";
+	const char *whole = "\"<{{$.data}}|Open>\"";
+
+	CHECK(makes("slack", slack, "\"ab_-9\"", "<https://x.test/o/ab_-9|Open ab\xef\xbc\xbf-9>"));
+	CHECK(makes("slack", slack, "\"a|b> <!here\"", "/o/a%7Cb%3E%20%3C%21here|Open a|b&gt; &lt;!here>"));
+	CHECK(makes("slack", slack, "\"ann/repo\"", "/o/ann/repo|"));
+	CHECK(makes("slack", slack, "\"../out\"", "/o/..%2Fout|"));
+	CHECK(makes("slack", whole, "\" https://x.test/?a=1&b=|> \"", "<https://x.test/?a=1&amp;b=%7C%3E|Open>"));
+	CHECK(makes("slack", whole, "\"!channel\"", "\"&lt;!channel|Open>\""));
+	CHECK(makes("slack", "\"<mailto:{{$.data}}|Mail> <@{{$.type}}>\"", "\"a+b@x.test\"",
+				"<mailto:a+b@x.test|Mail> <@a.b>"));
+	CHECK(makes("slack", "\"<https://{{$.data}}.x.test>\"", "\"evil.test/\"", "<https://evil.test%2F.x.test>"));
+
+	CHECK(makes("discord", "\"[{{$.data}}](https://x.test/?q={{$.data}}) {{$.data}}\"", "\"*a) b/c\"",
+				"[\\\\*a) b/c](https://x.test/?q=%2Aa%29%20b%2Fc) \\\\*a) b/c"));
+	CHECK(makes("teams", "\"[a]({{$.data}})\"", "\"javascript:x\"", "[a]()"));
+	CHECK(makes("discord", "\"https://x.test/{{$.data}} `{{$.data}}`\"", "\"_a_-9\"", "x.test/%5Fa_-9 `_a_-9`"));
+	CHECK(makes("discord", "{\"footer\": {\"text\": \"{{$.data}}\"}}", "\"_a*\"", "\"_a*\""));
+}
+
+static void
+check_conversions(void)
+{
+	const char *embed =
+		"{\"title\": \"t\", \"color\": \"{{$.data}}\", \"timestamp\": \"{{$.data}}\", \"inline\": \"{{$.data}}\"}";
+
+	CHECK(makes("discord", embed, "\"#F00\"", "{\"title\":\"t\",\"color\":16711680,\"content"));
+	CHECK(makes("discord", embed, "1700000000000", "\"t\",\"timestamp\":\"2023-11-14T22:13:20Z\",\"content"));
+	CHECK(makes("discord", embed, "\"2024-01-01 05:30:00+05:30\"", "\"t\",\"timestamp\":\"2024-01-01T00:00:00Z\""));
+	CHECK(makes("discord", embed, "\"2024-01-01T00:00:00.25Z\"", "\"2024-01-01T00:00:00.25Z\""));
+	CHECK(makes("discord", embed, "\"2023-02-30T00:00:00Z\"", "\"t\",\"content"));
+	CHECK(makes("discord", embed, "\"True\"", "\"t\",\"inline\":true,\"content"));
+	CHECK(makes("slack", "{\"color\": \"{{$.data}}\"}", "255", "\"#0000ff\""));
+}
+
+static ChatService
+service_of(const char *url)
+{
+	return chat_service(span_of("json"), span_of(url));
+}
+
+static void
+check_answers(void)
+{
+	CHECK(service_of("https://ptb.discord.com/api/webhooks/1/t") == SERVICE_DISCORD);
+	CHECK(service_of("https://hooks.slack-gov.com:443/services/t") == SERVICE_SLACK);
+	CHECK(service_of("https://notdiscord.com/") == SERVICE_NONE &&
+		  service_of("https://x.test/discord.com") == SERVICE_NONE);
+
+	CHECK(chat_discord_wait(span_of("/api/webhooks/1/t"), "1800", "1.75") == 1800000);
+	CHECK(chat_discord_wait(span_of("/api/v10/webhooks/1/t"), "1337", "64.57") == 1337000000);
+	CHECK(chat_discord_wait(span_of("/"), NULL, "nan") == 0 && chat_discord_wait(span_of("/"), "-1", "inf") > 0);
+}
+
 int
 main(void)
 {
@@ -97,5 +155,8 @@ main(void)
 	check_paths();
 	check_bounds();
 	check_chat();
+	check_links();
+	check_answers();
+	check_conversions();
 	return 0;
 }

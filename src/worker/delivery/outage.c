@@ -82,10 +82,10 @@ outage_load(Store *store, Lane *lane, const Row *endpoint)
 }
 
 static const char *
-reason_to_disable(const Outage *outage, int status, bool gave_up, bool unreachable)
+reason_to_disable(const Outage *outage, int gone_status, bool gave_up, bool unreachable)
 {
-	if (gave_up && outcome_is_gone(status))
-		return "gone: answered HTTP 410";
+	if (gave_up && gone_status != NO_ANSWER)
+		return psprintf("gone: answered HTTP %d", gone_status);
 	if (gave_up && settings.disable_after > 0 && outage->failure_streak >= settings.disable_after)
 		return psprintf("failure streak: %d deliveries in a row failed", outage->failure_streak);
 	return unreachable ? "unreachable: no answer for longer than vector.disable_unreachable_after" : NULL;
@@ -162,7 +162,8 @@ outage_count(const Attempt *attempt, Ending ending)
 		outage->expired_at = attempt->finished_at;
 		lane_queue(lane);
 	}
-	decide(lane, reason_to_disable(outage, status, gave_up, unreachable), attempt->exchange.error);
+	decide(lane, reason_to_disable(outage, attempt->exchange.is_gone ? status : NO_ANSWER, gave_up, unreachable),
+		   attempt->exchange.error);
 }
 
 /* The order of the results is not known, so any success ends the streak. */

@@ -47,7 +47,7 @@ void
 record_add(Attempt *attempt)
 {
 	/* These change what may be sent next, so they are written before anything else is picked. */
-	bool urgent = attempt->ordered || attempt->circuit_event != NULL || outcome_is_gone(attempt->exchange.status) ||
+	bool urgent = attempt->ordered || attempt->circuit_event != NULL || attempt->exchange.is_gone ||
 				  (attempt->planned_wait == NO_RETRY && !outcome_is_success(attempt->exchange.status));
 
 	dlist_push_tail(&results, &attempt->node);
@@ -93,7 +93,7 @@ ending_of(const Attempt *attempt)
 		return ENDING_SUCCEEDED;
 	if (attempt->asked_for)
 		return ENDING_NONE;
-	return outcome_is_gone(attempt->exchange.status) || attempt->planned_wait == NO_RETRY ? ENDING_FAILED : ENDING_NONE;
+	return attempt->exchange.is_gone || attempt->planned_wait == NO_RETRY ? ENDING_FAILED : ENDING_NONE;
 }
 
 static bool
@@ -151,6 +151,7 @@ log_attempt(Store *store, Attempt *attempt, NullableDatum tenant, Ending ending)
 						   .duration = attempt->duration,
 						   .success = outcome_is_success(status),
 						   .status = status,
+						   .is_gone = exchange->is_gone,
 						   .cause = exchange->cause,
 						   .error = exchange->error,
 						   .response = {exchange->response, exchange->response_length}};

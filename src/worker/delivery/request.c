@@ -36,6 +36,14 @@ keep(const Draft *draft, Span url, Span method, HttpRequest *request)
 	return headers;
 }
 
+static Span
+with_confirmation(ChatService service, Span url)
+{
+	const char *suffix = chat_confirmation(service, url);
+
+	return suffix[0] == '\0' ? url : span_of(psprintf("%.*s%s", (int) url.length, url.start, suffix));
+}
+
 static long
 timeout_ms(const Row *endpoint)
 {
@@ -55,7 +63,9 @@ request_build(Attempt *attempt, const Row *endpoint, const Row *message, int ear
 	compose_request(&draft, endpoint, message, now);
 	attempt->credentials = credentials_load(endpoint, request);
 	attempt->span = span_begin(&draft, endpoint, message, url, attempt->number);
-	attempt->request_memory = keep(&draft, url, row_text(message, MESSAGE_METHOD), request);
+	request->service = chat_service(row_text(endpoint, ENDPOINT_FORMAT), url);
+	attempt->request_memory =
+		keep(&draft, with_confirmation(request->service, url), row_text(message, MESSAGE_METHOD), request);
 
 	attempt->delayed_until = row_time(message, MESSAGE_DELAYED_UNTIL);
 	request->is_own = one_off || row_is_null(endpoint, ENDPOINT_TENANT);

@@ -117,14 +117,39 @@ answer_status(const Transfer *transfer)
 	return transfer->progress.reached && status >= 200 && status <= 999 ? (int) status : NO_ANSWER;
 }
 
+/* NULL if the answer has none. */
+static char *
+find_header(const Transfer *transfer, const char *name)
+{
+	struct curl_header *header;
+
+	return curl_easy_header(transfer->easy, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : NULL;
+}
+
+static int64
+asked_wait(const Transfer *transfer)
+{
+	const HttpRequest *request = &transfer->exchange->request;
+	const char *retry_after = find_header(transfer, "Retry-After");
+	const char *reset_after =
+		request->service == SERVICE_DISCORD ? find_header(transfer, "X-RateLimit-Reset-After") : NULL;
+
+	if (reset_after != NULL)
+		return chat_discord_wait(span_of(request->url), retry_after, reset_after);
+	return retry_after != NULL ? backoff_parse_retry_after(retry_after, timestamptz_to_time_t(GetCurrentTimestamp())) :
+								 0;
+}
+
 /* Once the status line is in, the receiver has given its verdict, whatever becomes of the rest. */
 void
 answer_read(const Transfer *transfer, CURLcode code)
 {
 	HttpExchange *exchange = transfer->exchange;
-	struct curl_header *header;
+	Span body = exchange->response != NULL ? (Span){exchange->response, exchange->response_length} : span_of("");
 
-	exchange->status = answer_status(transfer);
+	exchange->status = chat_true_status(exchange->request.service, answer_status(transfer), body);
+	exchange->is_gone =
+		outcome_is_gone(exchange->status) || chat_is_gone(exchange->request.service, exchange->status, body);
 	if (exchange->status == NO_ANSWER)
 		failure_explain(transfer, code == CURLE_OK ? CURLE_WEIRD_SERVER_REPLY : code);
 	else if (exchange->status == PROXY_WANTS_LOGIN && transfer->via_proxy &&
@@ -136,7 +161,6 @@ answer_read(const Transfer *transfer, CURLcode code)
 		strlcpy(exchange->error, exchange->cause, sizeof(exchange->error));
 	}
 
-	if (outcome_heeds_retry_after(exchange->status) &&
-		curl_easy_header(transfer->easy, "Retry-After", 0, CURLH_HEADER, -1, &header) == CURLHE_OK)
-		exchange->retry_after = backoff_parse_retry_after(header->value, timestamptz_to_time_t(GetCurrentTimestamp()));
+	if (outcome_heeds_retry_after(exchange->status))
+		exchange->retry_after = asked_wait(transfer);
 }

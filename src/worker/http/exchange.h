@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "format/chat_answer.h"
 
 /* An endpoint's own TLS, as PEM text.  Each part may be empty. */
 typedef struct HttpTls
@@ -29,6 +30,7 @@ typedef struct HttpRequest
 	long timeout_ms;
 	size_t response_limit;
 	HttpTls tls;
+	ChatService service;
 	bool is_own;		/* the application chose the URL, so it may lead to vector.internal_networks */
 	bool from_settings; /* a superuser chose the URL, so it may be plain http or a private address */
 } HttpRequest;
@@ -43,6 +45,7 @@ typedef struct HttpExchange
 	void *owner; /* for on_end */
 
 	int status;		   /* or NO_ANSWER */
+	bool is_gone;	   /* the receiver wants no more requests */
 	int64 retry_after; /* microseconds */
 	char *response;	   /* from malloc(); NULL if empty */
 	size_t response_length;

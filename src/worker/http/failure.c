@@ -17,6 +17,7 @@ failure_clear(HttpExchange *exchange)
 	exchange->response = NULL;
 	exchange->response_length = 0;
 	exchange->status = NO_ANSWER;
+	exchange->is_gone = false;
 	exchange->retry_after = 0;
 	exchange->inconclusive = false;
 	exchange->cause[0] = exchange->error[0] = '\0';

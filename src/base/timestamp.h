@@ -1,6 +1,6 @@
 /*
  * timestamp.h
- *		The ways in which senders write the time that they sign.
+ *		A time as other programs write it: seconds, milliseconds or ISO 8601.
  */
 #ifndef VECTOR_TIMESTAMP_H
 #define VECTOR_TIMESTAMP_H

@@ -1,12 +1,12 @@
 /*
  * timestamp.c
- *		The ways in which senders write the time that they sign.
+ *		A time as other programs write it: seconds, milliseconds or ISO 8601.
  */
 #include "c.h"
 
 #include <time.h>
 
-#include "signing/timestamp.h"
+#include "base/timestamp.h"
 
 #define MAX_DIGITS 18
 
@@ -48,13 +48,14 @@ read_offset(Span text, int *seconds)
 		!(take_field(&text, "+", 2, &hours) && (text.length == 0 || take_field(&text, ":", 2, &minutes))))
 		return false;
 	*seconds = sign * (hours * 60 + minutes) * 60;
-	return text.length == 0;
+	return text.length == 0 && hours < 24 && minutes < 60;
 }
 
 static bool
 read_iso8601(Span text, double *seconds)
 {
 	struct tm time = {0};
+	struct tm given;
 	int offset;
 
 	if (!(take_field(&text, "", 4, &time.tm_year) && take_field(&text, "-", 2, &time.tm_mon) &&
@@ -67,8 +68,11 @@ read_iso8601(Span text, double *seconds)
 		return false;
 	time.tm_year -= 1900;
 	time.tm_mon -= 1;
+	given = time;
 	*seconds = (double) timegm(&time) - offset;
-	return true;
+
+	/* timegm() carries what is out of range over to the next field. */
+	return time.tm_mon == given.tm_mon && time.tm_mday == given.tm_mday && time.tm_min == given.tm_min;
 }
 
 bool
