@@ -78,6 +78,17 @@ groups:
           summary: An endpoint ({{ $labels.tenant }} {{ $labels.endpoint }}) takes over 5 s for one request in twenty
           description: vector_health() has its percentiles.
 
+      # The promise "99 % within a minute", over all endpoints of a database.
+      - alert: VectorDeliveriesLate
+        expr: >-
+          sum by (database) (increase(vector_delivery_delay_seconds_bucket{le=~"60([.]0)?"}[1h]))
+            / (sum by (database) (increase(vector_delivery_delay_seconds_count[1h])) >= 100) < 0.99
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Under 99 % of the deliveries of {{ $labels.database }} succeed within a minute
+          description: p95_delay_ms in vector_health() shows whose are late.
+
       - alert: VectorRelayDown
         expr: vector_relay_up == 0
         for: 2m

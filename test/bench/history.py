@@ -22,12 +22,12 @@ def add_tenants(session: Session, count: int) -> None:
                    SELECT n, %s || n, 'hmac', %s, 'infinity' FROM generate_series(0, %s - 1) n""", URL, SECRET, count)
 
 
-def add_messages(session: Session, count: int, since: datetime, until: datetime) -> None:
+def add_messages(session: Session, count: int, since: datetime, until: datetime, body: str = BODY) -> None:
     """The messages that go with add_deliveries for the same count and period."""
     session.sql(f"""INSERT INTO vector_internal.messages (id, created_at, kind, tenant, event_type, payload)
                     SELECT id, vector_internal.id_time(id), 'w', n %% (SELECT count(*) FROM vector_internal.endpoints),
                            %s, %s
-                    FROM {MOMENTS}""", EVENT_TYPE, BODY, since, until - since, count, count)
+                    FROM {MOMENTS}""", EVENT_TYPE, body, since, until - since, count, count)
 
 
 def add_deliveries(session: Session, count: int, since: datetime, until: datetime, failing_percent: int = 5) -> None:

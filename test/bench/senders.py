@@ -134,6 +134,9 @@ class Released(Vector):
     def __init__(self, lab: Lab, *urls: str) -> None:
         super().__init__(lab.released, *urls)
 
+    def delete_log(self, older_than: str) -> None:
+        self.database.sql("CALL vector_retention_run(%s)", older_than)
+
 
 class Graphile(Sender):
     """Two processes of programs/graphile.js, which holds the rest of the tuning."""

@@ -42,7 +42,8 @@ def test_live_counters(db, endpoint):
     assert live["vector_workers_up"] == live["vector_workers_expected"] == 1
 
     seconds = [ms / 1000 for ms in db.column("SELECT duration_ms FROM vector_attempts")]
-    buckets = {float(re.search('le="(.*)"', name)[1]): count for name, count in live.items() if "_bucket" in name}
+    buckets = {float(re.search('le="(.*)"', name)[1]): count for name, count in live.items()
+               if "duration_seconds_bucket" in name}
     assert list(buckets) == sorted(buckets) and buckets[float("inf")] == 4 and buckets[0.25] < 4
     assert buckets == {bound: sum(s <= bound for s in seconds) for bound in buckets}
     assert live[f"vector_attempt_duration_seconds_sum{{{labels}}}"] == pytest.approx(sum(seconds), abs=1e-5)
@@ -221,6 +222,7 @@ def test_the_alert_rules_fire_when_they_should(tmp_path):
         "vector_relay_up": "1x60", "vector_relay_age_seconds": "1x60", "vector_missed": "0x60",
         'vector_attempts_total{status="succeeded"}': "0+10x60", 'vector_attempts_total{status="failed"}': "0+1x60",
         'vector_deliveries_completed_total{status="failed"}': "3x60", "vector_endpoints_disabled_total": "1x60",
+        'vector_delivery_delay_seconds_bucket{le="60"}': "0+199x60", "vector_delivery_delay_seconds_count": "0+200x60",
         'vector_attempt_duration_seconds_bucket{le="5"}': "0+11x60",
         'vector_attempt_duration_seconds_bucket{le="10"}': "0+11x60",
         'vector_attempt_duration_seconds_bucket{le="+Inf"}': "0+11x60"}
@@ -237,6 +239,7 @@ def test_the_alert_rules_fire_when_they_should(tmp_path):
         ("VectorEndpointDisabled", {"vector_endpoints_disabled_total": "0x55 1x5",
                                     'vector_endpoints{status="disabled"}': "0x55 1x5"}),
         ("VectorWebhooksMissed", {"vector_missed": "0x20 3x40"}),
+        ("VectorDeliveriesLate", {'vector_delivery_delay_seconds_bucket{le="60"}': "0+197x60"}),
         ("VectorRelayDown", {"vector_relay_up": "1x50 0x10"}),
         ("VectorRelayBehind", {"vector_relay_age_seconds": "0+60x60"}),
         ("VectorEndpointSlow", {'vector_attempt_duration_seconds_bucket{le="5"}': "0+5x60"})]

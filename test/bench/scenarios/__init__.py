@@ -4,6 +4,7 @@ from typing import Callable
 
 from ..lab import Lab
 from ..report import Report
+from .counts import counts, outage
 from .drain import drain, spread, sustained
 from .features import features
 from .filters import filters
@@ -13,7 +14,7 @@ from .linear import ordered, stale
 from .log import erasure, log
 from .memory import memory
 from .missed import catch_up, missed
-from .operations import health, recovery, reports, retention
+from .operations import recovery, reports, retention
 from .options import options
 from .polling import empty_polls, polling
 from .portal import portal
@@ -32,6 +33,6 @@ SCENARIOS: dict[str, Callable[[Lab, Report], None]] = {
                      handshakes, hosts, portal, ordered, stale,
                      polling, empty_polls, log, erasure, missed, catch_up,
                      send, filters,
-                     latency, slow, scale, memory, recovery, health, reports, retention, features,
+                     latency, slow, scale, memory, recovery, counts, outage, reports, retention, features,
                      workflows, runs, notifiers, metrics, steady)
 }

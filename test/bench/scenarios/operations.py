@@ -5,6 +5,7 @@ from functools import partial
 from typing import Callable
 
 from harness import Session
+from harness.busy_log import bulk_load
 
 from ..history import add_deliveries, add_messages, add_tenants
 from ..lab import Lab, timed, verify
@@ -17,12 +18,6 @@ from ..senders import Vector
 NOW = datetime.now(timezone.utc)
 DAY = timedelta(days=1)
 TENANTS = 100
-
-BARE_GROUP_BY = """
-    SELECT endpoint_id, count(*) AS attempts, avg(success::int),
-           percentile_cont('{0.5,0.95}'::float8[]) WITHIN GROUP (ORDER BY duration_us)
-    FROM vector_internal.history WHERE attempted AND logged_at >= %s AND logged_at < %s GROUP BY endpoint_id
-"""
 
 
 def new_session(lab: Lab) -> Session:
@@ -38,8 +33,9 @@ def settle(lab: Lab, session: Session) -> None:
 def add_old_deliveries(lab: Lab, session: Session, count: int, failing_percent: int = 5) -> None:
     """From 40 days ago, with their messages."""
     add_tenants(session, TENANTS)
-    add_messages(session, count, NOW - 40 * DAY, NOW - 39 * DAY)
-    add_deliveries(session, count, NOW - 40 * DAY, NOW - 39 * DAY, failing_percent)
+    with bulk_load(session):
+        add_messages(session, count, NOW - 40 * DAY, NOW - 39 * DAY)
+        add_deliveries(session, count, NOW - 40 * DAY, NOW - 39 * DAY, failing_percent)
     settle(lab, session)
 
 
@@ -63,45 +59,13 @@ def recovery(lab: Lab, report: Report) -> None:
     tenfold(lab, report, "deliveries", lab.size(100_000, 5_000), recover)
 
 
-def health(lab: Lab, report: Report) -> None:
-    """vector_health for a day of 100 endpoints, beside a bare GROUP BY with percentiles on the same rows."""
-    count = lab.size(1_000_000, 20_000)
-    window = (NOW - DAY, NOW)
-
-    def history(older: int) -> Session:
-        session = new_session(lab)
-        # Only reading is measured, so spare the WAL of the rows' making.
-        session.sql("ALTER TABLE vector_internal.history SET UNLOGGED")
-        add_tenants(session, TENANTS)
-        if older:
-            add_deliveries(session, older, NOW - 11 * DAY, NOW - DAY)
-        add_deliveries(session, count, *window)
-        settle(lab, session)
-        return session
-
-    def measure(session: Session, query: str) -> float:
-        seconds, rows = timed(lambda: session.rows(query, *window))
-        verify("attempts counted", sum(row.attempts for row in rows), count)
-        return seconds
-
-    long, short = history(10 * count), history(0)
-    bare, alone, beside = "bare GROUP BY", "vector_health", f"vector_health, with {10 * count:,} older attempts"
-    contenders = {bare: partial(measure, short, BARE_GROUP_BY),
-                  alone: partial(measure, short, "SELECT * FROM vector_health(%s, %s)"),
-                  beside: partial(measure, long, "SELECT * FROM vector_health(%s, %s)")}
-    for warm_up in contenders.values():
-        warm_up()
-    seconds = report.figures(f"seconds for {count:,} attempts", lab.compare(contenders))
-    report.at_most("vector_health / bare GROUP BY", seconds[alone] / seconds[bare], 2)
-    report.at_most("with ten times as much outside the window / without", seconds[beside] / seconds[alone], NOISE)
-
-
 def reports(lab: Lab, report: Report) -> None:
     """vector_send_tenant_reports into a function that discards them, with 20 deliveries for each tenant."""
     def send_reports(tenants: int) -> float:
         with lab.database() as database, database.connect() as session:
             add_tenants(session, tenants)
-            add_deliveries(session, 20 * tenants, NOW - 14 * DAY, NOW)
+            with bulk_load(session):
+                add_deliveries(session, 20 * tenants, NOW - 14 * DAY, NOW)
             session.sql("""CREATE FUNCTION discard(tenant text, subject text, text text, html text) RETURNS void
                            LANGUAGE plpgsql AS $$ BEGIN ASSERT html LIKE '%</table>%'; END $$""")
             settle(lab, session)
