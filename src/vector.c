@@ -9,6 +9,7 @@
 
 #include "settings.h"
 #include "shmem/setup.h"
+#include "store/restore.h"
 #include "worker/launcher/launcher.h"
 
 PG_MODULE_MAGIC;
@@ -23,6 +24,7 @@ _PG_init(void)
 		return;
 
 	shmem_install_hooks();
+	restore_detect();
 
 	/* pg_upgrade runs both clusters, and neither may send. */
 	if (!IsBinaryUpgrade)

@@ -1,6 +1,7 @@
 -- From 0.2.0 to the present version: how the tables and their rows change.
 -- make puts this between setup/update.sql and the current code, so the functions are still those of 0.2.0.
 
+\ir 0.2.0/copies.sql
 \ir 0.2.0/catching_up.sql
 \ir 0.2.0/access.sql
 \ir 0.2.0/labels.sql

@@ -29,6 +29,7 @@
 #include "base/compat.h"
 #include "store/calls.h"
 #include "store/catalog.h"
+#include "store/restore.h"
 #include "store/rules.h"
 #include "store/store.h"
 #include "store/writer.h"
@@ -463,6 +464,12 @@ store_this_database(void)
 	int64 *identity = catalog_cached_identity();
 
 	if (*identity == 0)
-		*identity = DatumGetInt64(CALL_SQL0(token).value) ^ MyDatabaseId;
+	{
+		int64 restore = restore_mark();
+
+		if (restore == 0 && catalog_is_current())
+			restore = DatumGetInt64(CALL_SQL0(noted_restore).value);
+		*identity = DatumGetInt64(CALL_SQL0(token).value) ^ MyDatabaseId ^ restore;
+	}
 	return *identity;
 }

@@ -20,7 +20,10 @@
 
 #include "base/clock.h"
 #include "base/compat.h"
+#include "store/calls.h"
 #include "store/catalog.h"
+#include "store/restore.h"
+#include "store/subtransaction.h"
 #include "store/durability.h"
 #include "worker/launcher/launcher.h"
 #include "worker/session.h"
@@ -74,9 +77,26 @@ connect_to(const WorkerJob *job)
 	registry_report_presence(OidIsValid(extension), announcements);
 }
 
+static void
+note_restore(void *unused)
+{
+	CALL_SQL(note_restore, ARG(Int64GetDatum(restore_mark())));
+}
+
+/* Only pg_upgrade needs the note, so failing to make it stops nothing. */
+static void
+try_to_note_restore(const WorkerJob *job)
+{
+	ErrorData *error;
+
+	if (restore_mark() != 0 && job->kind == WORKER_DELIVERY && job->index == 0 &&
+		(error = subtransaction_try(note_restore, NULL)) != NULL)
+		ereport(WARNING, errmsg("could not note in the database that the server was restored: %s", error->message));
+}
+
 /* Senders go on with the last release's tables, but workers know only those of their own version. */
 static bool
-await_update(void)
+await_update(const WorkerJob *job)
 {
 	while (!session_should_stop())
 	{
@@ -84,6 +104,8 @@ await_update(void)
 		{
 			bool is_current = catalog_is_current();
 
+			if (is_current)
+				try_to_note_restore(job);
 			session_commit();
 			if (is_current)
 				return true;
@@ -108,7 +130,7 @@ session_run(void (*work)(void))
 	MemoryContextSwitchTo(TopMemoryContext);
 	PG_TRY();
 	{
-		if (await_update())
+		if (await_update(&job))
 			work();
 	}
 	PG_CATCH();

@@ -26,9 +26,9 @@ def create_application(cluster, name=None, encoding=None, before="", script=None
     return db
 
 
-def shorten_lease(app):
-    app.sql("CREATE OR REPLACE FUNCTION vector_outbox.lease_time() RETURNS interval LANGUAGE sql "
-            "AS $$SELECT interval '200 ms'$$")
+def set_lease(app, time):
+    app.sql(f"""CREATE OR REPLACE FUNCTION vector_outbox.lease_time() RETURNS interval
+                    LANGUAGE sql AS $$SELECT interval '{time}'$$""")
 
 
 def connection_to(db, *others):

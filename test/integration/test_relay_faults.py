@@ -10,7 +10,7 @@ import psycopg2
 
 from harness import make_directory, run, wait_until
 from operating import DRAINED, is_server_gone, repeating
-from relaying import connection_to, create_application, plain_settings, shorten_lease, wait_until_taken
+from relaying import connection_to, create_application, plain_settings, set_lease, wait_until_taken
 
 KEYS = "ab"
 
@@ -61,7 +61,7 @@ def test_every_committed_message_arrives_once_and_in_order(new_cluster, plain_in
     rng = random.Random(int(os.environ.get("VECTOR_SEED", 1)))
     primary = new_cluster(installation=plain_installation, **plain_settings())
     app = Application(create_application(primary))
-    shorten_lease(app.db)
+    set_lease(app.db, "0")
     standby = primary.standby()
     primary.set(synchronous_standby_names="*")
     db = new_cluster().create_database()

@@ -1,5 +1,15 @@
 -- Letting a restored, copied or replicated database send.  See vector_internal.token().
 
+-- The worker calls this when it starts on a restored server.  The setting keeps users' event triggers out of it.
+CREATE FUNCTION vector_internal.note_restore(mark bigint) RETURNS void
+    LANGUAGE plpgsql SET session_replication_role = replica AS $$
+BEGIN
+    IF mark <> vector_internal.noted_restore() THEN
+        EXECUTE format('CREATE OR REPLACE FUNCTION vector_internal.noted_restore() RETURNS bigint '
+                       'LANGUAGE sql IMMUTABLE RETURN %L::bigint', mark);
+    END IF;
+END $$;
+
 -- Tasks come last: those that run first must find everything else released.
 CREATE VIEW vector_internal.held_tables AS
     SELECT c.oid::regclass AS relation

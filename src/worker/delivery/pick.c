@@ -259,13 +259,14 @@ visit_lane(Round *round, Lane *lane)
 
 	lane_set_tenant(lane, row_text(endpoint, ENDPOINT_TENANT));
 	outage_load(round->store, lane, endpoint);
-	if (!deleted && !row_fetches(endpoint))
-		take_tests(&visit);
 
 	/* A copy is left as it is, since replication may be writing to it. */
 	lane->held = row_is_foreign(endpoint, ENDPOINT_MADE_IN);
 	if (lane->held)
 		return;
+
+	if (!deleted && !row_fetches(endpoint))
+		take_tests(&visit);
 
 	/* One whose URL has changed may have fetched before. */
 	if (row_fetches(endpoint) || lane->outage.generation > 0)
