@@ -11,9 +11,8 @@
 #include "settings.h"
 #include "worker/http/trust.h"
 
-/* NULL where libcurl was built to use only a directory. */
-static const char *
-trusted_file(void)
+const char *
+trust_file(void)
 {
 	return settings.ca_file[0] != '\0' ? settings.ca_file : curl_version_info(CURLVERSION_NOW)->cainfo;
 }
@@ -21,7 +20,7 @@ trusted_file(void)
 uint64
 trust_version(void)
 {
-	const char *file = trusted_file();
+	const char *file = trust_file();
 	struct stat status;
 
 	if (file == NULL || stat(file, &status) != 0)
@@ -33,7 +32,7 @@ trust_version(void)
 void
 trust_configure(CURL *easy)
 {
-	const char *file = trusted_file();
+	const char *file = trust_file();
 
 	if (file == NULL)
 		return;

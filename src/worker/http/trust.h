@@ -7,6 +7,9 @@
 
 #include <curl/curl.h>
 
+/* The PEM file of the authorities.  NULL where libcurl was built to use only a directory. */
+extern const char *trust_file(void);
+
 /* For a handle whose options are at their defaults.  Covers the server and an https proxy alike.  Raises no error. */
 extern void trust_configure(CURL *easy);
 

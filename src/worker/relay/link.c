@@ -19,6 +19,7 @@
 
 #include "storage/ipc.h"
 
+#include "worker/relay/connection.h"
 #include "worker/relay/link.h"
 
 /* One attempt to connect.  The thread and the link share it, and whichever lets go last frees it. */
@@ -26,6 +27,7 @@ typedef struct Dial
 {
 	atomic_int holders;
 	PGconn *connection;
+	char authorities[MAXPGPATH]; /* libpq ignores an empty setting */
 	char string[FLEXIBLE_ARRAY_MEMBER];
 } Dial;
 
@@ -93,6 +95,7 @@ dial_in_thread(void *argument)
 									   {"target_session_attrs", "read-write"},
 									   {"fallback_application_name", "vector relay"},
 									   {"dbname", dial->string},
+									   {"sslrootcert", dial->authorities},
 									   {"client_encoding", "UTF8"}};
 	const char *names[lengthof(settings) + 1] = {0};
 	const char *values[lengthof(settings) + 1] = {0};
@@ -112,6 +115,7 @@ dial_in_thread(void *argument)
 void
 link_connect(Link *link, const char *connection)
 {
+	const char *authorities = connection_default_authorities(connection);
 	size_t size = strlen(connection) + 1;
 	sigset_t all_signals;
 	sigset_t old_signals;
@@ -120,6 +124,7 @@ link_connect(Link *link, const char *connection)
 	if ((link->dial = malloc(offsetof(Dial, string) + size)) == NULL)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 	memcpy(link->dial->string, connection, size);
+	strlcpy(link->dial->authorities, authorities != NULL ? authorities : "", MAXPGPATH);
 	link->dial->connection = NULL;
 	atomic_init(&link->dial->holders, 2);
 	atomic_fetch_add(&threads, 1);
@@ -213,8 +218,12 @@ const char *
 link_error(const Link *link)
 {
 	const char *message = PQresultErrorField(link->result, PG_DIAG_MESSAGE_PRIMARY);
+	const char *advice = connection_advice(PQerrorMessage(link->connection));
 
-	return message != NULL ? message : PQerrorMessage(link->connection);
+	if (message != NULL)
+		return message;
+	return advice != NULL ? psprintf("%s%s", PQerrorMessage(link->connection), advice) :
+							PQerrorMessage(link->connection);
 }
 
 void
