@@ -22,9 +22,9 @@ CREATE VIEW vector_internal.pending AS
     SELECT q.*,
            CASE
                WHEN NOT current_setting('vector.enabled')::boolean THEN 'switched_off'
-               WHEN vector_internal.this_database() <>
-                    CASE WHEN e.id IS NOT NULL AND q.kind <> vector_internal.kind('test') THEN e.made_in
-                         ELSE (SELECT m.made_in FROM vector_internal.messages m WHERE m.id = q.message_id) END
+               WHEN vector_internal.this_database() <> e.made_in
+                    OR (e.id IS NULL OR q.kind = vector_internal.kind('test')) AND vector_internal.this_database()
+                        <> (SELECT m.made_in FROM vector_internal.messages m WHERE m.id = q.message_id)
                    THEN 'restored'
                WHEN (SELECT vector_internal.awaited_lsn() IS NOT NULL) THEN 'standby'
                WHEN NOT CASE WHEN q.kind IN (vector_internal.kind('publish'), vector_internal.kind('call'))
