@@ -1,10 +1,13 @@
 """What the portal's API says of what is missing, and of what a filter or a template would do."""
 
 import json
+import os
+from base64 import b64encode
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from harness.keys import use_keys
 from harness.portal import Client
 
 
@@ -56,6 +59,19 @@ def test_a_preview_reads_and_returns_little(db, acme):
     assert [(len(row["body"]), row["body_bytes"] > 200000) for row in rows] == [(65536, True)] * 6
     [row, *_] = acme.ok("POST", "/api/preview", {"template": ["{{$.data}}"] * 100})["data"]
     assert row["body"] is None and "makes a body of more than" in row["error"]
+
+
+def test_a_sealed_template_is_not_for_a_read_only_token(db, receiver):
+    use_keys(db.cluster, b64encode(os.urandom(32)).decode())
+    endpoint = db.value("SELECT vector_endpoint_create(%s, 'acme')", receiver.url())
+    db.sql("""SELECT vector_endpoint_set_format(%s, template => '{"key": "sesame"}'), vector_send('a', '{}', 'acme')""",
+           endpoint)
+    for read_only in (False, True):
+        client = Client(db, db.value("SELECT vector_portal_token('acme', read_only => %s)", read_only))
+        replies = [client("GET", "/api/endpoints"), client("GET", f"/api/endpoints/{endpoint}"),
+                   client("POST", "/api/preview", {"endpoint_id": endpoint})]
+        assert [(reply.status, "sesame" in reply.body) for reply in replies] == (
+            [(200, False), (200, False), (403, False)] if read_only else [(200, True)] * 3)
 
 
 def test_a_message_tells_who_passed_it_over(db, acme, receiver):

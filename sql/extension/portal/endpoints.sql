@@ -62,17 +62,30 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION vector_internal.portal_endpoint(endpoint_id uuid) RETURNS vector_internal.portal_endpoint
+-- A template that is sealed counts as a secret, which a read-only token cannot read.
+CREATE FUNCTION vector_internal.hides_template(token vector_internal.portal_tokens, endpoint_id uuid) RETURNS boolean
     LANGUAGE sql
-    RETURN (SELECT e FROM vector_internal.describe_endpoints(
+    RETURN CASE WHEN (token).read_only
+                THEN vector_internal.sealed_template((vector_internal.find_endpoint(endpoint_id, NULL)).template)
+                     IS NOT NULL ELSE false END;
+
+CREATE FUNCTION vector_internal.shown_to(token vector_internal.portal_tokens, e vector_internal.portal_endpoint)
+    RETURNS vector_internal.portal_endpoint LANGUAGE sql
+    RETURN CASE WHEN vector_internal.hides_template(token, (e).id)
+                THEN jsonb_populate_record(e, '{"template": "(hidden)"}') ELSE e END;
+
+CREATE FUNCTION vector_internal.portal_endpoint(endpoint_id uuid, token vector_internal.portal_tokens DEFAULT NULL)
+    RETURNS vector_internal.portal_endpoint LANGUAGE sql
+    RETURN (SELECT vector_internal.shown_to(token, e) FROM vector_internal.describe_endpoints(
         (vector_internal.find_endpoint(endpoint_id, NULL)).tenant, ARRAY[endpoint_id]) e);
 
-CREATE FUNCTION vector_internal.portal_endpoints(tenant text, before uuid DEFAULT NULL, max_rows int DEFAULT 50)
+CREATE FUNCTION vector_internal.portal_endpoints(token vector_internal.portal_tokens, tenant text,
+                                                 before uuid DEFAULT NULL, max_rows int DEFAULT 50)
     RETURNS SETOF vector_internal.portal_endpoint LANGUAGE sql
 BEGIN ATOMIC
-    SELECT * FROM vector_internal.describe_endpoints(tenant, ARRAY(
+    SELECT s.* FROM vector_internal.describe_endpoints(tenant, ARRAY(
         SELECT id FROM unnest(vector_internal.endpoint_ids_of(tenant)) id
-        WHERE before IS NULL OR id < before ORDER BY id DESC LIMIT max_rows));
+        WHERE before IS NULL OR id < before ORDER BY id DESC LIMIT max_rows)) e, vector_internal.shown_to(token, e) s;
 END;
 
 -- Hourly bars for a day, and wider ones for more.  hours is their width.

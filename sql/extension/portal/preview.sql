@@ -79,9 +79,9 @@ END $$;
 
 -- The options that are left out are the endpoint's, or else the defaults.
 CREATE FUNCTION vector_internal.portal_preview(
-    tenant text, endpoint_id uuid DEFAULT NULL, filter jsonpath DEFAULT NULL, format text DEFAULT NULL,
-    template jsonb DEFAULT NULL, reset text[] DEFAULT NULL, message_id uuid DEFAULT NULL, event_type text DEFAULT NULL)
-    RETURNS SETOF vector_internal.portal_preview LANGUAGE plpgsql AS $$
+    token vector_internal.portal_tokens, tenant text, endpoint_id uuid DEFAULT NULL, filter jsonpath DEFAULT NULL,
+    format text DEFAULT NULL, template jsonb DEFAULT NULL, reset text[] DEFAULT NULL, message_id uuid DEFAULT NULL,
+    event_type text DEFAULT NULL) RETURNS SETOF vector_internal.portal_preview LANGUAGE plpgsql AS $$
 DECLARE
     e vector_internal.endpoints;
     samples vector_internal.messages[];
@@ -90,6 +90,9 @@ BEGIN
         SELECT tenant, 'json', true INTO e.tenant, e.format, e.envelope;
     ELSE
         e := vector_internal.find_endpoint(endpoint_id, tenant);
+        PERFORM vector_internal.portal_refuse(403, 'a read-only token cannot read this endpoint''s template',
+                                              'Ask for one that allows changes.')
+        WHERE vector_internal.hides_template(token, endpoint_id);
     END IF;
     e.filter := coalesce(vector_internal.check_filter(filter), CASE WHEN 'filter' <> ALL (reset) IS NOT FALSE
                                                                     THEN e.filter END);
