@@ -82,6 +82,8 @@ IF to_regclass('vector_outbox.levels') IS NULL THEN
     ALTER TABLE vector_outbox.messages ADD sent_by xid8, ALTER sent_by SET DEFAULT pg_current_xact_id();
     CREATE INDEX messages_sent_by ON vector_outbox.messages (sent_by);
 
+    ALTER TABLE vector_outbox.messages ADD labels jsonb;
+
     -- The one Vector server that may fetch.  See claim().
     CREATE TABLE vector_outbox.lease (
         single boolean PRIMARY KEY DEFAULT true CHECK (single),
@@ -125,7 +127,7 @@ IF to_regclass('vector_outbox.levels') IS NULL THEN
     END;
 
     DROP FUNCTION IF EXISTS vector_outbox.pull, vector_outbox.backlog, vector_outbox.routines,
-        vector_outbox.trigger_options, vector_outbox.row_query;
+        vector_outbox.trigger_options, vector_outbox.row_query, vector_outbox.enqueue, vector_outbox.send_change;
 END IF;
 
 CREATE OR REPLACE FUNCTION vector_outbox.refuse(state text, message text, hint text) RETURNS void
@@ -290,10 +292,80 @@ EXCEPTION WHEN invalid_text_representation THEN
         HINT = 'A text payload must hold one JSON value. To send plain text, wrap it in to_jsonb().';
 END $$;
 
+CREATE OR REPLACE FUNCTION vector_outbox.clean_label_name(name text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    name := vector_outbox.trim_pasted(name);
+    IF name COLLATE "C" !~ '^[A-Za-z0-9_.-]+$' OR octet_length(name) > 64 THEN
+        PERFORM vector_outbox.refuse(
+            'invalid_parameter_value', format('invalid label name "%s%s"', vector_outbox.clip(name, 100),
+                                              CASE WHEN vector_outbox.clip(name, 100) <> name THEN '...' END),
+            'Use up to 64 letters, digits, _, - and dots.');
+    END IF;
+    RETURN name;
+END $$;
+
+-- The values of one label as trimmed strings, without those that are null or empty.
+CREATE OR REPLACE FUNCTION vector_outbox.label_values(name text, list jsonb) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    clean text[];
+    value text;
+BEGIN
+    FOR n IN 0 .. jsonb_array_length(list) - 1 LOOP
+        IF jsonb_typeof(list -> n) IN ('object', 'array') THEN
+            PERFORM vector_outbox.refuse('invalid_parameter_value',
+                                         format('label "%s" must be a string or a list of strings', name),
+                                         'Write them like {"project": "7"} or {"project": ["7", "8"]}.');
+        END IF;
+        value := vector_outbox.trim_pasted(list ->> n);
+        IF value <> '' THEN
+            clean := clean || vector_outbox.check_text(format('a value of label "%s"', name), value, 128);
+        END IF;
+    END LOOP;
+    RETURN clean;
+END $$;
+
+-- Null if no label has a value.
+CREATE OR REPLACE FUNCTION vector_outbox.clean_labels(labels jsonb) RETURNS jsonb LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    clean jsonb;
+    names text[];
+    total int := 0;
+    name text;
+    given jsonb;
+    list jsonb;
+BEGIN
+    IF jsonb_typeof(labels) <> 'object' THEN
+        PERFORM vector_outbox.refuse('invalid_parameter_value', 'labels must be a JSON object',
+                                     'Write them like {"project": "7"} or {"project": ["7", "8"]}.');
+    ELSIF (SELECT count(*) FROM jsonb_object_keys(labels)) > 10 THEN
+        PERFORM vector_outbox.refuse('program_limit_exceeded', 'there are more than 10 labels',
+                                     'Keep those that endpoints choose by.');
+    END IF;
+    FOR name, given IN SELECT * FROM jsonb_each(labels) LOOP
+        name := vector_outbox.clean_label_name(name);
+        list := CASE jsonb_typeof(given) WHEN 'array' THEN given ELSE jsonb_build_array(given) END;
+        total := total + jsonb_array_length(list);
+        IF name = ANY (names) THEN
+            PERFORM vector_outbox.refuse('invalid_parameter_value', format('label "%s" is given twice', name),
+                                         'Give it once, with a list of its values.');
+        ELSIF total > 100 THEN
+            PERFORM vector_outbox.refuse('program_limit_exceeded', 'the labels have more than 100 values',
+                                         'Use fewer, or one value that stands for a group.');
+        END IF;
+        names := names || name;
+        list := to_jsonb(vector_outbox.label_values(name, list));
+        IF list IS NOT NULL THEN
+            clean := coalesce(clean, '{}')
+                     || jsonb_build_object(name, CASE jsonb_typeof(given) WHEN 'array' THEN list ELSE list -> 0 END);
+        END IF;
+    END LOOP;
+    RETURN clean;
+END $$;
+
 -- The id is a UUID of version 7 that holds its time to the microsecond, as the extension's do.
 CREATE OR REPLACE FUNCTION vector_outbox.enqueue(event_type text, payload text, tenant text, idempotency_key text,
-                                                 endpoint_ids uuid[], delay interval, ordering_key text) RETURNS uuid
-    LANGUAGE plpgsql AS $$
+                                                 endpoint_ids uuid[], delay interval, ordering_key text, labels jsonb)
+    RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     created_at constant timestamptz := clock_timestamp();
     microseconds constant bigint := date_part('epoch', created_at) * 1000000;
@@ -311,37 +383,54 @@ BEGIN
                 vector_outbox.check_text('idempotency_key', idempotency_key, 512),
                 vector_outbox.check_text('ordering_key', ordering_key, 512);
     END IF;
-    IF endpoint_ids IS NOT NULL OR delay IS NOT NULL THEN
+    IF endpoint_ids IS NOT NULL OR delay IS NOT NULL OR labels IS NOT NULL THEN
         PERFORM vector_outbox.check_options(endpoint_ids, delay);
+        labels := vector_outbox.clean_labels(labels);
     END IF;
 
     INSERT INTO vector_outbox.messages
-        (id, created_at, event_type, payload, tenant, idempotency_key, ordering_key, endpoint_ids, delay, traceparent)
+        (id, created_at, event_type, payload, tenant, idempotency_key, ordering_key, endpoint_ids, delay, traceparent,
+         labels)
     VALUES (id, created_at, event_type, payload, tenant, idempotency_key, ordering_key, endpoint_ids, delay,
-            current_setting('vector.traceparent', true));
+            current_setting('vector.traceparent', true), labels);
     RETURN id;
 END $$;
 
 CREATE OR REPLACE FUNCTION vector_outbox.send(
     caller vector_outbox.sender, event_type text, payload anyelement, tenant text, idempotency_key text,
-    endpoint_ids uuid[], delay interval, ordering_key text) RETURNS uuid
+    endpoint_ids uuid[], delay interval, ordering_key text, labels jsonb DEFAULT NULL) RETURNS uuid
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF caller AND pg_typeof(payload) IN ('json'::regtype, 'jsonb'::regtype) THEN
         RETURN vector_outbox.enqueue(event_type, payload::text, tenant, idempotency_key, endpoint_ids, delay,
-                                     ordering_key);
+                                     ordering_key, labels);
     END IF;
     RETURN CASE WHEN caller THEN vector_outbox.enqueue(event_type, vector_outbox.payload_text(payload), tenant,
-                                                       idempotency_key, endpoint_ids, delay, ordering_key) END;
+                                                       idempotency_key, endpoint_ids, delay, ordering_key, labels) END;
 END $$;
+
+-- That of 0.2.0 has no labels.  If a view or a function's SQL body calls it, it stays for them, out of the way.
+IF to_regprocedure(format('%I.vector_send(text, anycompatible, text, text, uuid[], interval, text)', current_schema()))
+   IS NOT NULL THEN
+    BEGIN
+        DROP FUNCTION vector_send(text, anycompatible, text, text, uuid[], interval, text);
+    EXCEPTION WHEN dependent_objects_still_exist THEN
+        ALTER FUNCTION vector_send(text, anycompatible, text, text, uuid[], interval, text) SET SCHEMA vector_outbox;
+        CREATE OR REPLACE FUNCTION vector_outbox.vector_send(
+            event_type text, payload anycompatible, tenant text DEFAULT NULL, idempotency_key text DEFAULT NULL,
+            endpoint_ids uuid[] DEFAULT NULL, delay interval DEFAULT NULL, ordering_key text DEFAULT NULL) RETURNS uuid
+            LANGUAGE sql AS 'SELECT vector_outbox.send(true, $1, $2, $3, $4, $5, $6, $7)';
+    END;
+END IF;
 
 CREATE OR REPLACE FUNCTION vector_send(
     event_type text, payload anycompatible, tenant text DEFAULT NULL, idempotency_key text DEFAULT NULL,
-    endpoint_ids uuid[] DEFAULT NULL, delay interval DEFAULT NULL, ordering_key text DEFAULT NULL) RETURNS uuid
-    LANGUAGE sql AS $$
-    SELECT vector_outbox.send(true, event_type, payload, tenant, idempotency_key, endpoint_ids, delay, ordering_key)
+    endpoint_ids uuid[] DEFAULT NULL, delay interval DEFAULT NULL, ordering_key text DEFAULT NULL,
+    labels jsonb DEFAULT NULL) RETURNS uuid LANGUAGE sql AS $$
+    SELECT vector_outbox.send(true, event_type, payload, tenant, idempotency_key, endpoint_ids, delay, ordering_key,
+                              labels)
 $$;
-COMMENT ON FUNCTION vector_send(text, anycompatible, text, text, uuid[], interval, text) IS
+COMMENT ON FUNCTION vector_send(text, anycompatible, text, text, uuid[], interval, text, jsonb) IS
     'send an event to a tenant''s subscribed endpoints once this transaction commits; returns the message id';
 
 -- The row trigger, with the extension's arguments and payloads.
@@ -380,7 +469,8 @@ $$;
 -- sent is the columns that go out.  unclear says what is wrong with include= and exclude=, if anything.
 CREATE OR REPLACE FUNCTION vector_outbox.parse_arguments(
     relation regclass, arguments text[], INOUT event text, OUT skip_unchanged boolean, OUT tenant int2,
-    OUT ordered int2[], OUT sent int2[], OUT unclear text) LANGUAGE plpgsql STABLE AS $$
+    OUT ordered int2[], OUT sent int2[], OUT unclear text, OUT label_names text[], OUT labelled int2[])
+    LANGUAGE plpgsql STABLE AS $$
 DECLARE
     argument text;
     name text;
@@ -389,13 +479,17 @@ DECLARE
     included int2[];
     excluded int2[];
     includes_all boolean := false;
+    label text;
 BEGIN
     skip_unchanged := false;
     FOREACH argument IN ARRAY coalesce(arguments, '{}') LOOP
         name := vector_outbox.argument_name(argument);
         value := vector_outbox.trim_pasted(substring(argument FROM '=(.*)'));
         columns := CASE WHEN name IN ('include', 'exclude', 'order', 'tenant') AND (name, value) <> ('include', '*')
+                             OR name LIKE 'label.%'
                         THEN vector_outbox.named_columns(relation, argument, value) END;
+        label := CASE WHEN name LIKE 'label.%' AND cardinality(columns) = 1
+                      THEN vector_outbox.clean_label_name(substring(argument FROM '\.([^=]*)')) END;
         CASE
         WHEN name = 'event' THEN event := value;
         WHEN name = 'include' AND value = '*' THEN includes_all := true;
@@ -403,13 +497,20 @@ BEGIN
         WHEN name = 'exclude' AND columns IS NOT NULL THEN excluded := excluded || columns;
         WHEN name = 'order' AND columns IS NOT NULL AND value <> '' THEN ordered := ordered || columns;
         WHEN name = 'tenant' AND cardinality(columns) = 1 THEN tenant := columns[1];
+        WHEN label <> ALL (coalesce(label_names, '{""}')) THEN
+            IF cardinality(label_names) = 10 THEN
+                PERFORM vector_outbox.refuse('invalid_parameter_value', 'vector_trigger takes at most 10 labels',
+                                             'Keep those that endpoints choose by.');
+            END IF;
+            label_names := label_names || label;
+            labelled := labelled || columns;
         WHEN name = 'skip_unchanged' AND value ~* '^(t|tr|tru|true|y|ye|yes|on|1|f|fa|fal|fals|false|n|no|of|off|0)$' THEN
             skip_unchanged := value::boolean;
         ELSE
             PERFORM vector_outbox.refuse(
                 'invalid_parameter_value', format('invalid argument "%s" of vector_trigger', argument),
                 'Write the arguments like ''event=order'', ''tenant=account_id'', ''include=id,total'', '
-                '''order=id'', ''skip_unchanged=true''.');
+                '''label.project=project_id'', ''order=id'', ''skip_unchanged=true''.');
         END CASE;
     END LOOP;
 
@@ -459,9 +560,27 @@ BEGIN
     RETURN CASE WHEN pg_has_role(t.typowner, current_user, 'USAGE') THEN value ELSE text_form END;
 END $$;
 
--- A query that turns the row $1 into its JSON, its tenant and its ordering key.
+-- Sessions must agree on a key, whatever their DateStyle and TimeZone.
+CREATE OR REPLACE FUNCTION vector_outbox.key_part(value text, type regtype) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT format(CASE WHEN type = 'timestamptz'::regtype
+                           THEN '(to_json(%s AT TIME ZONE ''UTC'') #>> ''{}'') || ''+00:00'''
+                       WHEN type IN ('date'::regtype, 'timestamp'::regtype) THEN 'to_json(%s) #>> ''{}'''
+                       ELSE '%s' END, value)
+$$;
+
+-- An expression for an array of name=value.  A column that is an array gives one for each element.
+CREATE OR REPLACE FUNCTION vector_outbox.label_part(name text, value text, type regtype) RETURNS text
+    LANGUAGE sql STABLE AS $$
+    SELECT format('ARRAY(SELECT concat(%L, v) FROM %s l (v) WHERE num_nulls(v) = 0)', name || '=', CASE
+        WHEN t.typcategory = 'A' THEN format('(SELECT unnest(%s))', value)
+        WHEN type = 'boolean'::regtype THEN format('(SELECT %s::text)', value)
+        ELSE format('(SELECT %s)', vector_outbox.key_part(value, type)) END)
+    FROM pg_type t WHERE t.oid = type
+$$;
+
+-- A query that turns the row $1 into its JSON, its tenant, its ordering key and its labels.
 CREATE OR REPLACE FUNCTION vector_outbox.row_query(relation regclass, table_name text, sent int2[], tenant int2,
-                                                   ordered int2[]) RETURNS text
+                                                   ordered int2[], label_names text[], labelled int2[]) RETURNS text
     LANGUAGE plpgsql STABLE AS $$
 BEGIN
     -- A trigger is given null for a column that is generated but not stored.  Types below 16384 are built in.
@@ -474,24 +593,23 @@ BEGIN
                                                             format_type(a.atttypid, a.atttypmod))
                                        ELSE format('changed.%I', a.attname) END AS value
             FROM pg_attribute a LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
-            WHERE a.attrelid = relation AND a.attnum = ANY (sent || tenant || ordered)
+            WHERE a.attrelid = relation AND a.attnum = ANY (sent || tenant || ordered || labelled)
         )
         SELECT format(
-            'SELECT (SELECT row_to_json(sent.*)::text FROM (SELECT %s) sent), %s, %s FROM (SELECT ($1).*) changed',
+            'SELECT (SELECT row_to_json(sent.*)::text FROM (SELECT %s) sent), %s, %s, %s FROM (SELECT ($1).*) changed',
             (SELECT string_agg(format('%s AS %I', CASE WHEN type::oid < 16384 THEN value
                                                        ELSE vector_outbox.without_casts(value, type) END, attname),
                                ', ' ORDER BY attnum)
              FROM columns WHERE attnum = ANY (sent)),
             coalesce((SELECT format('CASE num_nulls(%1$s) WHEN 0 THEN concat(%1$s) END', value) FROM columns
                       WHERE attnum = tenant), 'NULL::text'),
-            -- Sessions must agree on the key, whatever their DateStyle and TimeZone.
-            coalesce((SELECT format('concat(%L, ', table_name || ':') || string_agg(format(
-                          CASE WHEN type = 'timestamptz'::regtype
-                                   THEN '(to_json(%s AT TIME ZONE ''UTC'') #>> ''{}'') || ''+00:00'''
-                               WHEN type IN ('date'::regtype, 'timestamp'::regtype) THEN 'to_json(%s) #>> ''{}'''
-                               ELSE '%s' END, value), ', '','', ' ORDER BY place) || ')'
+            coalesce((SELECT format('concat(%L, ', table_name || ':')
+                             || string_agg(vector_outbox.key_part(value, type), ', '','', ' ORDER BY place) || ')'
                       FROM unnest(ordered) WITH ORDINALITY o (attnum, place) JOIN columns USING (attnum)),
-                     'NULL::text')));
+                     'NULL::text'),
+            coalesce((SELECT string_agg(vector_outbox.label_part(name, value, type), ' || ' ORDER BY place)
+                      FROM unnest(label_names, labelled) WITH ORDINALITY l (name, attnum, place)
+                      JOIN columns USING (attnum)), 'NULL::text[]')));
 END $$;
 
 -- Raises the error of a trigger that does not fit its table.
@@ -533,7 +651,8 @@ BEGIN
             'Write %L, less what receivers must not see, and no exclude=. Or write ''include=*'' to send columns '
             'that are added later too.', vector_outbox.include_argument(relation, options.sent)));
     END IF;
-    query := vector_outbox.row_query(relation, t.table_name, options.sent, options.tenant, options.ordered);
+    query := vector_outbox.row_query(relation, t.table_name, options.sent, options.tenant, options.ordered,
+                                     options.label_names, options.labelled);
 END $$;
 
 -- What could be inserted can be updated: the old row loses its largest columns until the payload fits.
@@ -573,13 +692,31 @@ BEGIN
     RETURN CASE WHEN vector_outbox.fits(payload) THEN payload ELSE format(template, 'null', new_row, '') END;
 END $$;
 
+-- An update carries the values of both rows.  The old one gives only what fits, so any row can be mended or deleted.
+CREATE OR REPLACE FUNCTION vector_outbox.change_labels(old_pairs text[], new_pairs text[]) RETURNS jsonb
+    LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_object_agg(l.name, CASE jsonb_array_length(l.list) WHEN 1 THEN l.list -> 0 ELSE l.list END)
+        FROM (SELECT p.name, jsonb_agg(p.value ORDER BY p.place) AS list
+              FROM (SELECT name, value, min(n) <= cardinality(new_pairs) AS is_new,
+                           row_number() OVER (ORDER BY min(n)) AS place
+                    FROM unnest(new_pairs || old_pairs) WITH ORDINALITY u (pair, n), split_part(pair, '=', 1) name,
+                         substr(pair, length(name) + 2) value
+                    WHERE value <> '' AND (n <= cardinality(new_pairs) OR vector_outbox.clip(value, 128) = value)
+                    GROUP BY name, value) p
+              WHERE p.is_new OR p.place <= 100 GROUP BY p.name) l);
+END $$;
+
 -- Cutting a long key short can only put more in order than was asked.
 CREATE OR REPLACE FUNCTION vector_outbox.send_change(event text, tenant text, ordering_key text, old_row text,
-                                                     new_row text) RETURNS uuid LANGUAGE plpgsql AS $$
+                                                     new_row text, old_labels text[], new_labels text[]) RETURNS uuid
+    LANGUAGE plpgsql AS $$
 BEGIN
     RETURN vector_outbox.enqueue(
         event || CASE WHEN old_row IS NULL THEN '.created' WHEN new_row IS NULL THEN '.deleted' ELSE '.updated' END,
-        vector_outbox.change_payload(old_row, new_row), tenant, NULL, NULL, NULL, vector_outbox.clip(ordering_key, 512));
+        vector_outbox.change_payload(old_row, new_row), tenant, NULL, NULL, NULL, vector_outbox.clip(ordering_key, 512),
+        CASE WHEN old_labels || new_labels <> '{}' THEN vector_outbox.change_labels(old_labels, new_labels) END);
 END $$;
 
 CREATE OR REPLACE FUNCTION vector_trigger() RETURNS trigger
@@ -589,30 +726,33 @@ DECLARE
     old_row text;
     old_tenant text;
     old_key text;
+    old_labels text[];
     new_row text;
     new_tenant text;
     new_key text;
+    new_labels text[];
 BEGIN
     IF TG_OP <> 'INSERT' THEN
-        EXECUTE options.query INTO old_row, old_tenant, old_key USING OLD;
+        EXECUTE options.query INTO old_row, old_tenant, old_key, old_labels USING OLD;
     END IF;
     IF TG_OP <> 'DELETE' THEN
-        EXECUTE options.query INTO new_row, new_tenant, new_key USING NEW;
+        EXECUTE options.query INTO new_row, new_tenant, new_key, new_labels USING NEW;
     END IF;
 
     IF TG_OP = 'UPDATE' AND old_tenant IS NOT DISTINCT FROM new_tenant THEN
-        IF NOT options.skip_unchanged OR old_row <> new_row THEN
-            PERFORM vector_outbox.send_change(options.event, new_tenant, new_key, old_row, new_row);
+        IF NOT options.skip_unchanged OR old_row <> new_row OR old_labels <> new_labels THEN
+            PERFORM vector_outbox.send_change(options.event, new_tenant, new_key, old_row, new_row, old_labels,
+                                              new_labels);
         END IF;
         RETURN NULL;
     END IF;
 
     -- A row that changes hands leaves one tenant and comes to another.  Neither may see the other's version.
     IF TG_OP = 'DELETE' OR TG_OP = 'UPDATE' AND coalesce(octet_length(old_tenant) BETWEEN 1 AND 256, true) THEN
-        PERFORM vector_outbox.send_change(options.event, old_tenant, old_key, old_row, NULL);
+        PERFORM vector_outbox.send_change(options.event, old_tenant, old_key, old_row, NULL, old_labels, NULL);
     END IF;
     IF TG_OP <> 'DELETE' THEN
-        PERFORM vector_outbox.send_change(options.event, new_tenant, new_key, NULL, new_row);
+        PERFORM vector_outbox.send_change(options.event, new_tenant, new_key, NULL, new_row, NULL, new_labels);
     END IF;
     RETURN NULL;
 END $$;
@@ -813,7 +953,7 @@ END $$;
 CREATE OR REPLACE FUNCTION vector_outbox.pull(caller vector_outbox.relay, server text, seen text,
                                               stored_positions bigint[], stored_ids uuid[], max_rows int, max_bytes int)
     RETURNS TABLE ("position" bigint, id uuid, event_type text, payload text, tenant text, idempotency_key text,
-                   ordering_key text, endpoint_ids uuid[], delay_us bigint, traceparent text, snapshot text)
+                   ordering_key text, endpoint_ids uuid[], delay_us bigint, traceparent text, labels jsonb, snapshot text)
     LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
     SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -829,7 +969,7 @@ BEGIN
     SELECT m.position, m.id, m.event_type, m.payload, m.tenant, m.idempotency_key, m.ordering_key, m.endpoint_ids,
            (greatest(0, date_part('epoch', m.created_at - clock_timestamp() + m.delay)
                         - date_part('year', m.delay) * 5.25 * 86400) * 1000000)::bigint,
-           CASE WHEN m.traceparent COLLATE "C" ~ '^[\s!-~]+$' THEN left(m.traceparent, 512) END, NULL
+           CASE WHEN m.traceparent COLLATE "C" ~ '^[\s!-~]+$' THEN left(m.traceparent, 512) END, m.labels, NULL
     FROM (SELECT *, sum(octet_length(o.payload)) OVER earlier AS bytes_before
           FROM vector_outbox.messages o
           WHERE o.position >= (SELECT vector_outbox.first_unread(nullif(seen, '')::pg_snapshot,
@@ -838,7 +978,7 @@ BEGIN
           ORDER BY o.position LIMIT max_rows) m
     WHERE coalesce(m.bytes_before, 0) < max_bytes
     UNION ALL
-    SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, pg_current_snapshot()::text;
+    SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, pg_current_snapshot()::text;
 
     -- A sender may have committed without waiting for the disk or the standby.  Locking a row writes
     -- WAL, so this commit waits for both, and the relay gets nothing that a crash could take back.

@@ -13,8 +13,6 @@
 #include "filter/labels.h"
 
 #define MAX_NAME_BYTES 64
-#define MAX_VALUE_BYTES 128
-#define MAX_VALUES 100 /* of all labels together */
 
 #define FORM_HINT "Write them like {\"project\": \"7\"} or {\"project\": [\"7\", \"8\"]}."
 
@@ -99,10 +97,10 @@ clean_value(Span name, const JsonbValue *value)
 		refuse(ERRCODE_INVALID_PARAMETER_VALUE,
 			   psprintf("label \"%s\" must be a string or a list of strings", input_excerpt(name)), FORM_HINT);
 
-	if (text.length > MAX_VALUE_BYTES)
+	if (text.length > MAX_LABEL_BYTES)
 		refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
 			   psprintf("a value of label \"%s\" is too long: %zu bytes, and the limit is %d", input_excerpt(name),
-						text.length, MAX_VALUE_BYTES),
+						text.length, MAX_LABEL_BYTES),
 			   "Use an id or a short name.");
 	return text;
 }
@@ -118,15 +116,15 @@ note_label(Cleaning *cleaning, Span name, uint32 value_count)
 	}
 	cleaning->names[cleaning->labels_seen++] = name;
 	cleaning->values_seen += (int) value_count;
-	if (cleaning->values_seen > MAX_VALUES)
-		refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, psprintf("the labels have more than %d values", MAX_VALUES),
+	if (cleaning->values_seen > MAX_LABEL_VALUES)
+		refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, psprintf("the labels have more than %d values", MAX_LABEL_VALUES),
 			   "Use fewer, or one value that stands for a group.");
 }
 
 static void
 add_label(Cleaning *cleaning, Span name, JsonbValue *given)
 {
-	Span values[MAX_VALUES];
+	Span values[MAX_LABEL_VALUES];
 	uint32 count = 0;
 
 	note_label(cleaning, name, count_values(given));

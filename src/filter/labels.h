@@ -10,6 +10,8 @@
 #include "base/text.h"
 
 #define MAX_LABELS 10
+#define MAX_LABEL_VALUES 100 /* of all labels together */
+#define MAX_LABEL_BYTES 128	 /* of one value */
 
 /* The name without the white space around it.  Raises an error if no label can have it. */
 extern Span labels_clean_name(Span name);

@@ -4,26 +4,10 @@ import json
 import random
 from urllib.parse import quote
 
+from label_cases import ACCEPTED, MANY, REFUSED
+from relaying import OUTBOX, connection_to, create_application, old_outbox, wait_until_taken
+
 from harness.portal import Client
-
-MANY = {f"l{n}": [f"{n}-{v}".ljust(128, "x") for v in range(10)] for n in range(10)}
-
-# What a message may be given, and what is stored.
-ACCEPTED = [
-    ({"project": "7", "version": ["a", "b"]}, {"project": "7", "version": ["a", "b"]}),
-    ({" project ": " 7\n"}, {"project": "7"}),
-    ({"project": 7, "live": True, "of": [1, 2.5]}, {"project": "7", "live": "true", "of": ["1", "2.5"]}),
-    ({"project": None, "a": [], "b": " ", "c": [None, "x"]}, {"c": ["x"]}),
-    ({"project": None}, None),
-    ({}, None),
-    (MANY, MANY),
-]
-REFUSED = [
-    (["a"], "22023"), ("a", "22023"), (None, "22023"), ({"a": {"b": "c"}}, "22023"), ({"a": [["b"]]}, "22023"),
-    ({"": "a"}, "22023"), ({"a b": "c"}, "22023"), ({"a" * 65: "c"}, "22023"), ({"a": "1", "a ": "2"}, "22023"),
-    ({"a": "x" * 129}, "54000"), ({"a": "\u00e9" * 65}, "54000"), ({f"l{n}": "a" for n in range(11)}, "54000"),
-    ({"a": list(range(60)), "b": list(range(41))}, "54000"),
-]
 
 
 def endpoint(db, labels=None, url="https://example.com/", **options):
@@ -160,3 +144,39 @@ def test_a_customer_picks_from_what_their_messages_carry(db):
     one = f"/api/endpoints/{made['id']}"
     assert acme("PATCH", one, {"description": "x", "labels": {"a": []}}).json["field"] == "labels"
     assert acme.ok("PATCH", one, {"labels": None})["labels"] is None
+
+
+def test_the_trigger_labels_a_change_with_both_rows_values(db):
+    db.sql("""CREATE TABLE tasks (id int, project_id int, tags text[], live boolean, note text);
+              INSERT INTO tasks VALUES (0, 1, ARRAY[repeat('x', 129), 'kept']);
+              CREATE TRIGGER hook AFTER INSERT OR UPDATE OR DELETE ON tasks FOR EACH ROW EXECUTE FUNCTION vector_trigger(
+                  'include=id', 'label.project=project_id', 'label.tag=tags', 'label.live=live', 'skip_unchanged=on');
+              DELETE FROM tasks;
+              INSERT INTO tasks VALUES (1, 7, '{a,NULL,b,a}', true), (2, NULL, '{""}', NULL);
+              UPDATE tasks SET note = 'not sent';
+              UPDATE tasks SET project_id = 8, tags = NULL WHERE id = 1;
+              DELETE FROM tasks WHERE id = 1""")
+    assert db.rows("SELECT event_type, labels FROM vector_messages ORDER BY id") == [
+        ("tasks.deleted", {"project": "1", "tag": "kept"}),
+        ("tasks.created", {"project": "7", "tag": ["a", "b"], "live": "true"}), ("tasks.created", None),
+        ("tasks.updated", {"project": ["8", "7"], "tag": ["a", "b"], "live": "true"}),
+        ("tasks.deleted", {"project": "8", "live": "true"})]
+    for tags in ["ARRAY[repeat('x', 129)]", "ARRAY(SELECT generate_series(1, 500))"]:
+        assert db.error(f"INSERT INTO tasks (tags) VALUES ({tags})").pgcode == "54000"
+
+
+def test_labels_come_through_an_outbox_that_was_updated(db, receiver):
+    app = create_application(db.cluster, script=old_outbox())
+    with app.connect(user="owner") as owner:
+        owner.sql("CREATE VIEW ping AS SELECT vector_send('ping', '{}'::json, 'acme'); TABLE ping")
+        owner.sql(OUTBOX.read_text())
+        owner.sql(OUTBOX.read_text())
+        owner.sql("TABLE ping; SELECT vector_send('plain', '{}', 'acme')")
+        wanted = send(owner, {"project": [7, "\u00e9"]})
+        owner.sql("SELECT vector_send('a', '{}', endpoint_ids => ARRAY[gen_random_uuid()], labels => '{\"a\": 1}')")
+    endpoint(db, {"project": "7"}, receiver.url())
+    db.sql("SELECT vector_relay_create('app', %s)", connection_to(app))
+    wait_until_taken(app)
+    assert [request.id for request in receiver.wait_for(1)] == [wanted]
+    assert db.rows("SELECT event_type, labels FROM vector_messages ORDER BY id") == [
+        ("ping", None), ("ping", None), ("plain", None), ("a", {"project": ["7", "\u00e9"]})]

@@ -1,10 +1,12 @@
 """The checks of a send and the row trigger are written twice, in C and in the outbox.  Each case runs against both."""
 
+import json
 from collections import namedtuple
 
 import psycopg2
 import pytest
 
+from label_cases import ACCEPTED, REFUSED
 from relaying import OUTBOX, create_application, old_outbox
 
 Way = namedtuple("Way", "db messages")
@@ -28,6 +30,9 @@ SENDS = {
               "'a', '1', ordering_key => repeat('k', 513)",
               "'a', '1', endpoint_ids => array_fill(gen_random_uuid(), '{10001}')"],
 }
+
+for given, state in [(given, None) for given, _ in ACCEPTED] + REFUSED:
+    SENDS[state].append(f"'a', '1', labels => '{json.dumps(given)}'")
 
 TABLES = """
     CREATE DOMAIN moment AS timestamptz; CREATE DOMAIN instant AS moment;
@@ -53,6 +58,8 @@ TRIGGERS = {
     "'include=*'": 9, "'event=order', 'tenant=account', 'include = *', 'exclude=secret'": 11,
     """' Include = ID, "Odd, ""Name"', 'include=twice', 'tenant=twice', 'skip_unchanged=tr', 'order=id,at'""": 10,
     "'include=id', 'order=body', 'skip_unchanged=of'": 10, """'include=""', 'event=a.b'""": 10,
+    "'include=id', 'skip_unchanged=on', 'label.Account=account', ' LABEL. m = moods', 'label.at=at'": 8,
+    "'include=id', 'label.b=body', 'label.twice=twice', 'label.pair=pair', 'label.pairs=pairs'": 8,
 }
 
 # Arguments that are refused, and what the error names.
@@ -63,7 +70,9 @@ MISTAKES = {
     "'include=*', 'exclude=secert'": "'exclude=secert'", "'include='": '"include="', "'nonsense'": '"nonsense"',
     "'include=*', 'tenant=id,account'": '"tenant=id,account"', "'include=*', 'event=a b'": '"a b.created"',
     "'include=*', 'skip_unchanged=maybe'": "=maybe", "'include=*', 'exclude=id body'": "=id body",
-    "'include=ctid'": '"ctid"',
+    "'include=ctid'": '"ctid"', "'include=id', 'label.a=idd'": "'label.a=idd'", "'include=id', 'label.=id'": 'name ""',
+    "'include=id', 'label.a=id,body'": "a=id,body", "'include=id', 'label.a=id', 'label.a=body'": '"label.a=body"',
+    "'include=id'" + "".join(f", 'label.{n}=id'" for n in range(11)): "at most 10 labels",
 }
 
 # DDL, and the arguments that it leaves unfit.
@@ -71,6 +80,7 @@ BREAKS = {
     "ALTER TABLE child DROP note": "'include=id,note'",
     "ALTER TABLE parent RENAME secret TO token": "'include=*', 'exclude=secret'",
     "ALTER TABLE parent DROP secret": "'include=id', 'tenant=secret'",
+    "ALTER TABLE child RENAME note TO project": "'include=id', 'label.project=note'",
     "DROP DOMAIN label CASCADE": "'include=id', 'order=label'",
     'ALTER TABLE child RENAME TO "Order Details"': "'include=id'",
 }
@@ -101,7 +111,7 @@ def test_a_send_is_taken_and_refused_alike(ways):
             message_id = session.value(f"SELECT vector_send({arguments})")
         except psycopg2.Error as error:
             return error.pgcode, error.diag.message_primary, bool(error.diag.message_hint)
-        return None, session.row(f"""SELECT event_type, payload::text, tenant, idempotency_key, ordering_key
+        return None, session.row(f"""SELECT event_type, payload::text, tenant, idempotency_key, ordering_key, labels
                                      FROM {table} WHERE id = %s""", message_id)
 
     with ways[0].db.connect() as extension, ways[1].db.connect() as outbox:
@@ -123,7 +133,7 @@ def test_the_trigger_sends_alike_for_a_writer_without_a_level(ways):
                 except psycopg2.Error as error:
                     errors.append((write, error.pgcode, error.diag.message_primary))
                     session.sql("ROLLBACK TO s")
-            return errors, session.rows(f"""RESET ROLE; SELECT event_type, tenant, ordering_key, md5(payload::text),
+            return errors, session.rows(f"""RESET ROLE; SELECT event_type, tenant, ordering_key, labels, md5(payload::text),
                                             left(payload::text, 500) FROM {way.messages} ORDER BY id""")
 
     for arguments, count in TRIGGERS.items():

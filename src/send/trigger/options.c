@@ -18,9 +18,12 @@
 
 #include "args/event_type.h"
 #include "args/input.h"
+#include "filter/labels.h"
 #include "send/trigger/options.h"
 #include "store/catalog.h"
 #include "store/values.h"
+
+#define LABEL_PREFIX "label."
 
 typedef struct Argument
 {
@@ -55,7 +58,7 @@ refuse_argument(const char *argument)
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid argument \"%s\" of vector_trigger", argument),
 			errhint("Write the arguments like 'event=order', 'tenant=account_id', 'include=id,total', "
-					"'order=id', 'skip_unchanged=true'."));
+					"'label.project=project_id', 'order=id', 'skip_unchanged=true'."));
 }
 
 static Argument
@@ -123,6 +126,26 @@ name_events(TriggerOptions *options, const char *event, const char *argument)
 }
 
 static void
+add_label(TriggerOptions *options, Oid table, const Argument *argument)
+{
+	int column = linitial_int(find_columns(table, argument, 1, 1));
+	Span name = labels_clean_name(span_of(argument->name + strlen(LABEL_PREFIX)));
+	ListCell *cell;
+
+	foreach(cell, options->label_names)
+	{
+		if (text_equals(name, span_of(lfirst(cell))))
+			refuse_argument(argument->text);
+	}
+	if (list_length(options->label_names) == MAX_LABELS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("vector_trigger takes at most %d labels", MAX_LABELS),
+				errhint("Keep those that endpoints choose by."));
+	options->label_names = lappend(options->label_names, pnstrdup(name.start, name.length));
+	options->label_columns = lappend_int(options->label_columns, column);
+}
+
+static void
 apply_argument(Reading *reading, Oid table, const Argument *argument)
 {
 	TriggerOptions *options = &reading->options;
@@ -148,6 +171,8 @@ apply_argument(Reading *reading, Oid table, const Argument *argument)
 		options->tenant_column = (AttrNumber) linitial_int(find_columns(table, argument, 1, 1));
 		options->tenant_argument = argument->text;
 	}
+	else if (pg_strncasecmp(argument->name, LABEL_PREFIX, strlen(LABEL_PREFIX)) == 0)
+		add_label(options, table, argument);
 	else if (pg_strcasecmp(argument->name, "skip_unchanged") != 0 ||
 			 !parse_bool(argument->value, &options->skip_unchanged))
 		refuse_argument(argument->text);

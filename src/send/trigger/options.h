@@ -26,6 +26,8 @@ typedef struct TriggerOptions
 	AttrNumber tenant_column;	 /* InvalidAttrNumber for none */
 	List *columns;				 /* those that go out, in the table's order */
 	List *order;
+	List *label_names;
+	List *label_columns; /* one for each name */
 	bool skip_unchanged;
 } TriggerOptions;
 

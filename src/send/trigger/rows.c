@@ -5,12 +5,14 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/datum.h"
 #include "utils/json.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "args/input.h"
@@ -59,7 +61,7 @@ rows_prepare(Relation table, const TriggerOptions *options)
 		/* A trigger is given null for a column that is generated but not stored. */
 		if (attribute->attgenerated && attribute->attgenerated != ATTRIBUTE_GENERATED_STORED &&
 			(list_member_int(options->columns, column) || column == options->tenant_column ||
-			 list_member_int(options->order, column)))
+			 list_member_int(options->order, column) || list_member_int(options->label_columns, column)))
 			reader.expressions[column - 1] =
 				ExecInitExpr(expression_planner((Expr *) build_column_default(table, column)), NULL);
 	}
@@ -250,4 +252,25 @@ rows_payload(const RowReader *reader, const RowImage *old_row, const RowImage *n
 	if (old_row == NULL || size > (size_t) settings.max_payload_size)
 		refuse_row(psprintf("%zu bytes, and the limit is %d", size, settings.max_payload_size));
 	return CStringGetTextDatum(shortened_payload(reader, old_row, new_json));
+}
+
+const char *
+rows_value_text(Datum value, Oid type)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(type, &output, &is_varlena);
+	return OidOutputFunctionCall(output, value);
+}
+
+const char *
+rows_key_text(Datum value, Oid type)
+{
+	static const int utc = 0;
+
+	type = getBaseType(type);
+	if (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID)
+		return JsonEncodeDateTime(NULL, value, type, &utc);
+	return rows_value_text(value, type);
 }

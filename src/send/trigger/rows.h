@@ -39,4 +39,10 @@ extern bool rows_are_same(const RowImage *a, const RowImage *b);
 /* Either row may be NULL.  The old one is cut down to fit vector.max_payload_size; a new one too large is an error. */
 extern Datum rows_payload(const RowReader *reader, const RowImage *old_row, const RowImage *new_row);
 
+/* A value as its type writes it. */
+extern const char *rows_value_text(Datum value, Oid type);
+
+/* The same for a key, on which sessions must agree whatever their DateStyle and TimeZone. */
+extern const char *rows_key_text(Datum value, Oid type);
+
 #endif

@@ -7,15 +7,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "mb/pg_wchar.h"
-#include "utils/json.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "args/input.h"
 #include "send/send.h"
+#include "send/trigger/labels.h"
 #include "send/trigger/rows.h"
 #include "store/values.h"
 
@@ -47,23 +45,13 @@ cached_watch(FunctionCallInfo fcinfo)
 }
 
 static const char *
-value_as_text(Datum value, Oid type)
-{
-	Oid output;
-	bool is_varlena;
-
-	getTypeOutputInfo(type, &output, &is_varlena);
-	return OidOutputFunctionCall(output, value);
-}
-
-static const char *
 tenant_of(const Watch *watch, const RowImage *row)
 {
 	int position = watch->options.tenant_column - 1;
 
 	if (position < 0 || row->values[position].isnull)
 		return NULL;
-	return value_as_text(row->values[position].value, TupleDescAttr(watch->reader.table, position)->atttypid);
+	return rows_value_text(row->values[position].value, TupleDescAttr(watch->reader.table, position)->atttypid);
 }
 
 static bool
@@ -93,18 +81,6 @@ checked_tenant(const Watch *watch, const char *tenant)
 	return (NullableDatum){tenant != NULL ? CStringGetTextDatum(tenant) : 0, tenant == NULL};
 }
 
-/* Sessions must agree on the key, whatever their DateStyle and TimeZone. */
-static const char *
-key_part(Datum value, Oid type)
-{
-	static const int utc = 0;
-
-	type = getBaseType(type);
-	if (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID)
-		return JsonEncodeDateTime(NULL, value, type, &utc);
-	return value_as_text(value, type);
-}
-
 /* Cutting a long key short can only put more in order than was asked. */
 static NullableDatum
 ordering_key(const Watch *watch, const RowImage *row)
@@ -123,8 +99,8 @@ ordering_key(const Watch *watch, const RowImage *row)
 
 		appendStringInfoChar(key, foreach_current_index(cell) == 0 ? ':' : ',');
 		if (!row->values[position].isnull)
-			appendStringInfoString(
-				key, key_part(row->values[position].value, TupleDescAttr(watch->reader.table, position)->atttypid));
+			appendStringInfoString(key, rows_key_text(row->values[position].value,
+													  TupleDescAttr(watch->reader.table, position)->atttypid));
 	}
 	return (NullableDatum){value_of_text((Span){key->data, pg_mbcliplen(key->data, key->len, MAX_KEY_BYTES)})};
 }
@@ -136,6 +112,7 @@ send_change(const Watch *watch, Change change, const char *tenant, const RowImag
 							 .payload = rows_payload(&watch->reader, old_row, new_row),
 							 .tenant = checked_tenant(watch, tenant),
 							 .idempotency_key.isnull = true,
+							 .labels = labels_of_change(&watch->reader, &watch->options, old_row, new_row),
 							 .ordering_key = ordering_key(watch, change == CHANGE_DELETED ? old_row : new_row)});
 }
 
@@ -152,7 +129,8 @@ send_update(const Watch *watch, const RowImage *old_row, const RowImage *new_row
 			send_change(watch, CHANGE_DELETED, old_tenant, old_row, NULL);
 		send_change(watch, CHANGE_CREATED, new_tenant, NULL, new_row);
 	}
-	else if (!watch->options.skip_unchanged || !rows_are_same(old_row, new_row))
+	else if (!watch->options.skip_unchanged || !rows_are_same(old_row, new_row) ||
+			 !labels_are_same(&watch->reader, &watch->options, old_row, new_row))
 		send_change(watch, CHANGE_UPDATED, new_tenant, old_row, new_row);
 }
 

@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "base/clock.h"
+#include "filter/labels.h"
 #include "send/send.h"
 #include "store/calls.h"
 #include "store/subtransaction.h"
@@ -28,8 +29,9 @@
 	"position, id, event_type, payload, tenant, idempotency_key, ordering_key, endpoint_ids, delay_us, traceparent"
 
 /* At most 1,000 messages, and no more once their payloads come to 4 MB. */
-#define PULL_QUERY "SELECT " MESSAGE_COLUMNS ", snapshot FROM vector_outbox.pull(true, $3, $4, $1, $2, 1000, 4194304)"
-#define OLD_PULL_QUERY "SELECT " MESSAGE_COLUMNS ", NULL FROM vector_outbox.pull($1, $2, 1000, 4194304)"
+#define PULL_QUERY                                                                                                     \
+	"SELECT " MESSAGE_COLUMNS ", labels, snapshot FROM vector_outbox.pull(true, $3, $4, $1, $2, 1000, 4194304)"
+#define OLD_PULL_QUERY "SELECT " MESSAGE_COLUMNS ", NULL, NULL FROM vector_outbox.pull($1, $2, 1000, 4194304)"
 
 #define COUNT_QUERY "SELECT waiting, coalesce(oldest_age_us, 0) FROM vector_outbox.backlog"
 
@@ -48,6 +50,7 @@ enum
 	PULLED_ENDPOINT_IDS,
 	PULLED_DELAY_US,
 	PULLED_TRACEPARENT,
+	PULLED_LABELS,
 	PULLED_SNAPSHOT, /* in a last row, which is no message */
 	NUM_PULLED
 };
@@ -135,6 +138,7 @@ static void
 store_row(const PGresult *batch, int row, Accounts *accounts)
 {
 	const char *endpoint_ids = field(batch, row, PULLED_ENDPOINT_IDS);
+	const char *labels = field(batch, row, PULLED_LABELS);
 	Interval delay = {.time = pg_strtoint64(PQgetvalue(batch, row, PULLED_DELAY_US))};
 	NullableDatum arguments[] = {
 		ARG_TEXT(field(batch, row, PULLED_EVENT_TYPE)),
@@ -147,6 +151,8 @@ store_row(const PGresult *batch, int row, Accounts *accounts)
 		ARG_TEXT(field(batch, row, PULLED_ORDERING_KEY))};
 	Outgoing outgoing = send_check_arguments(arguments, TEXTOID);
 
+	if (labels != NULL)
+		outgoing.labels = labels_clean(DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(labels))), false);
 	outgoing.id = message_id(batch, row);
 	outgoing.traceparent = field(batch, row, PULLED_TRACEPARENT);
 	outgoing.accounts = accounts;
