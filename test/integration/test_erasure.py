@@ -69,6 +69,8 @@ def plant_deliveries(db, receiver, t):
 def plant_the_rest(db, receiver, t):
     db.sql("SELECT vector_tenant_update(%s, %s, 'Asia/Tokyo'), vector_tenant_contact(%s, %s)", t, t, t, [f"{t}@a.test"])
     db.sql("SELECT vector_send_tenant_report(%s)", t)
+    db.sql("INSERT INTO vector_internal.contact_notices SELECT id, tenant, 'failing', now() FROM vector_endpoints "
+           "WHERE tenant = %s", t)
     db.sql(f"CREATE ROLE r_{t}; CREATE ROLE m_{t}")
     db.sql("SELECT vector_grant(%s, 'reader', %s), vector_grant(%s, 'manager', %s)", f"r_{t}", t, f"m_{t}", t)
     db.sql("SELECT vector_schedule(%s, '0 0 1 1 *', %s, %s, tenant => %s)", t, receiver.url(f"/{t}"), {t: t}, t)
@@ -114,6 +116,7 @@ def test_nothing_of_an_erased_tenant_is_left_in_any_table(new_cluster, require_e
     db.wait_for("SELECT count(*) FROM pg_stat_activity WHERE datname = 'postgres' AND backend_type ~ '^vector'", 0)
     for t, endpoint_id in zip((MARK, KEPT), paused):
         db.sql("SELECT vector_cancel_all(endpoint_id => %s), vector_send('a', %s, %s)", endpoint_id, {t: t}, t)
+        db.sql("SELECT vector_endpoint_disable(%s), vector_reenable_and_recover(%s)", endpoint_id, endpoint_id)
         db.sql("SELECT vector_publish('https://example.com/', %s, tenant => %s)", {t: t}, t)
 
     expected = db.value("SELECT vector_tenant_erase(%s, dry_run => true)", MARK)

@@ -27,7 +27,8 @@ DECLARE
 BEGIN
     IF NOT dry_run THEN
         PERFORM vector_internal.erase_rows('ordering_notes', tenant, false, of_endpoints),
-                vector_internal.erase_rows('outages', tenant, false, of_endpoints);
+                vector_internal.erase_rows('outages', tenant, false, of_endpoints),
+                vector_internal.erase_tasks_about('endpoints', tenant, false);
         PERFORM vector_internal.forget_endpoint(e.id)
         FROM vector_internal.endpoints e WHERE e.tenant = erase_log.tenant;
     END IF;

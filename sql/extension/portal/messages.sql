@@ -190,10 +190,10 @@ END $$;
 CREATE FUNCTION vector_internal.portal_message(
     message_id uuid, tenant text, OUT id uuid, OUT created_at timestamptz, OUT event_type text,
     OUT idempotency_key text, OUT ordering_key text, OUT payload json, OUT deliveries vector_internal.portal_delivery[],
-    OUT labels jsonb) LANGUAGE sql
+    OUT labels jsonb, OUT retracted_at timestamptz) LANGUAGE sql
 BEGIN ATOMIC
     SELECT m.id, m.created_at, m.event_type, m.idempotency_key, m.ordering_key, m.payload,
-           vector_internal.portal_deliveries(m.id), m.labels
+           vector_internal.portal_deliveries(m.id), m.labels, m.retracted_at
     FROM vector_internal.portal_find_message(message_id, tenant) m;
 END;
 
