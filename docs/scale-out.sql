@@ -25,6 +25,13 @@ BEGIN
                     ('x' || left(md5(convert_to(tenant, 'UTF8')), 7))::bit(28)::int % vector_router.node_count());
 END $$;
 
+-- What a tenant that is left out stands for: too long for a tenant, and not to be guessed by one.
+DO $$
+BEGIN
+    EXECUTE format('CREATE FUNCTION vector_all_tenants() RETURNS text LANGUAGE sql IMMUTABLE RETURN %L',
+                   repeat(gen_random_uuid()::text, 8));
+END $$;
+
 -- The tenant's node, or without a tenant, all.
 CREATE FUNCTION vector_router.nodes(tenant text) RETURNS SETOF int LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -72,28 +79,34 @@ CREATE FUNCTION vector_endpoint_set_header(
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 
 CREATE FUNCTION vector_endpoint_set_signature(
-    endpoint_id uuid, scheme text, secret text, header text DEFAULT NULL, options jsonb DEFAULT NULL,
-    tenant text DEFAULT NULL) RETURNS void SET log_min_error_statement = panic
+    endpoint_id uuid, scheme text DEFAULT NULL, secret text DEFAULT NULL, header text DEFAULT NULL,
+    options jsonb DEFAULT NULL, tenant text DEFAULT NULL, reset text[] DEFAULT NULL)
+    RETURNS void SET log_min_error_statement = panic
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 
 CREATE FUNCTION vector_endpoint_set_format(
-    endpoint_id uuid, format text DEFAULT 'json', template jsonb DEFAULT NULL, content_type text DEFAULT NULL,
-    user_agent text DEFAULT NULL, type_header text DEFAULT NULL, tenant text DEFAULT NULL)
+    endpoint_id uuid, format text DEFAULT NULL, template jsonb DEFAULT NULL, content_type text DEFAULT NULL,
+    user_agent text DEFAULT NULL, type_header text DEFAULT NULL, tenant text DEFAULT NULL, reset text[] DEFAULT NULL)
     RETURNS void SET log_min_error_statement = panic
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 
 CREATE FUNCTION vector_endpoint_set_oauth2(
-    endpoint_id uuid, token_url text, client_id text, client_secret text, scope text DEFAULT NULL,
-    audience text DEFAULT NULL, send_as text DEFAULT 'basic', tenant text DEFAULT NULL)
+    endpoint_id uuid, token_url text DEFAULT NULL, client_id text DEFAULT NULL, client_secret text DEFAULT NULL,
+    scope text DEFAULT NULL, audience text DEFAULT NULL, send_as text DEFAULT NULL, tenant text DEFAULT NULL,
+    reset text[] DEFAULT NULL)
     RETURNS void SET log_min_error_statement = panic
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 
 CREATE FUNCTION vector_endpoint_set_tls(
     endpoint_id uuid, certificate text DEFAULT NULL, key text DEFAULT NULL, ca text DEFAULT NULL,
-    tenant text DEFAULT NULL) RETURNS void SET log_min_error_statement = panic
+    tenant text DEFAULT NULL, reset text[] DEFAULT NULL) RETURNS void SET log_min_error_statement = panic
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 
-CREATE FUNCTION vector_endpoint_pause(endpoint_id uuid, until timestamptz DEFAULT NULL, tenant text DEFAULT NULL)
+CREATE FUNCTION vector_endpoint_pause(endpoint_id uuid, until timestamptz DEFAULT NULL, tenant text DEFAULT NULL,
+                                      reason text DEFAULT NULL) RETURNS void
+    LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
+
+CREATE FUNCTION vector_endpoint_disable(endpoint_id uuid, tenant text DEFAULT NULL, reason text DEFAULT NULL)
     RETURNS void
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 
@@ -102,7 +115,7 @@ DECLARE
     proxy record;
 BEGIN
     FOR proxy IN
-        SELECT * FROM (VALUES ('vector_endpoint_enable', 'void'), ('vector_endpoint_disable', 'void'),
+        SELECT * FROM (VALUES ('vector_endpoint_enable', 'void'),
                               ('vector_endpoint_delete', 'void'), ('vector_endpoint_resume', 'void'),
                               ('vector_endpoint_secret', 'text'), ('vector_send_test', 'uuid'),
                               ('vector_endpoint_retry_now', 'bigint'), ('vector_circuit_reset', 'void')) f (name, result)
@@ -112,22 +125,48 @@ BEGIN
     END LOOP;
 END $$;
 
--- Gathered from all nodes, or from the tenant's if one is given.
+-- Gathered from all nodes, or from the tenant's if one is given.  Each node has its own value for all tenants.
 
-CREATE FUNCTION vector_health(
-    since timestamptz DEFAULT now() - interval '24 hours', until timestamptz DEFAULT NULL, tenant text DEFAULT NULL)
-    RETURNS TABLE (endpoint_id uuid, tenant text, url text, status text, attempts bigint, success_rate float8,
-                   p50_ms float8, p95_ms float8, last_success_at timestamptz, last_error text, failure_streak int,
-                   pending bigint, circuit text)
-    LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.nodes(tenant); $$;
+CREATE TYPE vector_router.health_row AS (
+    endpoint_id uuid, tenant text, url text, status text, attempts bigint, success_rate float8, p50_ms float8,
+    p95_ms float8, last_success_at timestamptz, last_error text, failure_streak int, pending bigint, circuit text);
 
--- One row from each node.
+CREATE FUNCTION vector_router.health(since timestamptz, until timestamptz, one text, is_all boolean)
+    RETURNS SETOF vector_router.health_row
+    LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.nodes(one);
+    SELECT h.endpoint_id, h.tenant, h.url, h.status, h.attempts, h.success_rate, h.p50_ms, h.p95_ms, h.last_success_at,
+           h.last_error, h.failure_streak, h.pending, h.circuit
+    FROM public.vector_health($1, $2, CASE WHEN $4 THEN public.vector_all_tenants() ELSE $3 END) h; $$;
+
+CREATE FUNCTION vector_health(since timestamptz DEFAULT now() - interval '24 hours', until timestamptz DEFAULT NULL,
+                              tenant text DEFAULT vector_all_tenants())
+    RETURNS SETOF vector_router.health_row LANGUAGE sql
+BEGIN ATOMIC
+    SELECT * FROM vector_router.health(since, until, nullif(tenant, vector_all_tenants()),
+                                       tenant = vector_all_tenants());
+END;
+
+CREATE TYPE vector_router.recovery AS (
+    matched bigint, requeued bigint, by_endpoint jsonb, delivery_ids uuid[], truncated boolean);
+
+CREATE FUNCTION vector_router.recover(
+    since timestamptz, until timestamptz, one text, is_all boolean, endpoint_id uuid, event_type text, statuses text[],
+    max_rows bigint, dry_run boolean) RETURNS SETOF vector_router.recovery
+    LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.nodes(one);
+    SELECT r.matched, r.requeued, r.by_endpoint, r.delivery_ids, r.truncated
+    FROM public.vector_recover($1, $2, CASE WHEN $4 THEN public.vector_all_tenants() ELSE $3 END, $5, $6, $7, $8, $9) r; $$;
+
+-- One row from each node.  The default of endpoint_id is what stands for all endpoints on the nodes.
 CREATE FUNCTION vector_recover(
-    since timestamptz, until timestamptz DEFAULT NULL, tenant text DEFAULT NULL, endpoint_id uuid DEFAULT NULL,
-    event_type text DEFAULT NULL, statuses text[] DEFAULT '{failed}', max_rows bigint DEFAULT NULL,
-    dry_run boolean DEFAULT false)
-    RETURNS TABLE (matched bigint, requeued bigint, by_endpoint jsonb, delivery_ids uuid[], truncated boolean)
-    LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.nodes(tenant); $$;
+    since timestamptz, until timestamptz DEFAULT NULL, tenant text DEFAULT vector_all_tenants(),
+    endpoint_id uuid DEFAULT 'ffffffff-ffff-ffff-ffff-fffffffffffe', event_type text DEFAULT NULL,
+    statuses text[] DEFAULT '{failed}', max_rows bigint DEFAULT NULL, dry_run boolean DEFAULT false)
+    RETURNS SETOF vector_router.recovery LANGUAGE sql
+BEGIN ATOMIC
+    SELECT * FROM vector_router.recover(since, until, nullif(tenant, vector_all_tenants()),
+                                        tenant = vector_all_tenants(), endpoint_id, event_type, statuses, max_rows,
+                                        dry_run);
+END;
 
 -- One node's checks, so that they can be read while another is down.
 CREATE FUNCTION vector_doctor(node int) RETURNS TABLE (item text, ok boolean, detail text, hint text)

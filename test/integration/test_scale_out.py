@@ -72,8 +72,17 @@ def test_the_routers_arguments_are_the_extensions(fleet):
                FROM pg_proc
                WHERE proname LIKE 'vector%' AND pronamespace = 'public'::regnamespace AND proname <> 'vector_doctor'"""
     routed, real = dict(fleet.router.rows(query)), dict(fleet.nodes[0].rows(query))
-    assert routed == {name: real[name] for name in routed}
-    assert {name for name in real if name.startswith("vector_endpoint_")} <= routed.keys()
+
+    # Most functions need a tenant on the router, and it has no vector_internal.
+    def plain(name, arguments):
+        arguments = arguments.replace("vector_internal.any_id()", f"'{any_id}'::uuid")
+        return arguments if name in ("vector_health", "vector_recover") else \
+            arguments.replace("vector_all_tenants()", "NULL::text")
+
+    any_id = fleet.nodes[0].value("SELECT vector_internal.any_id()")
+    assert routed == {name: plain(name, real[name]) for name in routed}
+    assert {name for name in real if name.startswith("vector_endpoint_")} - {"vector_endpoint_defaults"} \
+        <= routed.keys()
 
 
 def test_endpoint_calls_reach_the_tenants_node(fleet, receiver):
@@ -94,6 +103,11 @@ def test_recovery_gathers_from_all_nodes(fleet, receiver):
     for node, tenant in zip(fleet.nodes, TENANTS):
         send(fleet.router, tenant)
         node.wait_for("SELECT status FROM vector_deliveries", "failed")
+
+    assert fleet.router.column("SELECT matched FROM vector_recover('-infinity', tenant => NULL)") == [0, 0]
+    assert fleet.router.rows("SELECT * FROM vector_health(tenant => NULL)") == []
+    assert "endpoint_id must not be null" in str(
+        fleet.router.error("SELECT vector_recover('-infinity', endpoint_id => NULL)"))
 
     receiver.script("*", 200)
     recovered = fleet.router.rows("SELECT matched, requeued FROM vector_recover(now() - interval '1 hour')")

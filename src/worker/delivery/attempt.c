@@ -13,6 +13,8 @@
 #include "worker/delivery/attempt.h"
 #include "worker/tracing/span.h"
 
+#define MIN_SECRET_BYTES 8
+
 static HTAB *attempts;
 
 void
@@ -136,6 +138,24 @@ attempts_put_back(dlist_head *list)
 		attempt_put_back(dlist_container(Attempt, node, each.cur));
 }
 
+/* An error page often quotes the path, which for a chat is the secret, and readers see the answers. */
+static void
+hide_path_in_answer(HttpExchange *exchange)
+{
+	const char *rest = strstr(exchange->request.url, "//") + 2;
+	Span part;
+
+	rest += strcspn(rest, "/");
+	while (text_next_item(&rest, "/?&=", &part))
+	{
+		char *end = exchange->response + exchange->response_length;
+		char *found = exchange->response;
+
+		while (part.length >= MIN_SECRET_BYTES && (found = memmem(found, end - found, part.start, part.length)) != NULL)
+			found = (char *) memset(found, '*', part.length) + part.length;
+	}
+}
+
 static void
 tell_breaker(Attempt *attempt, bool unavailable, Instant now)
 {
@@ -173,6 +193,8 @@ attempt_next_finished(void)
 	lane->reputation = fairness_reputation(unavailable, attempt->duration);
 	if (attempt->span != NULL)
 		span_end(attempt->span, exchange, attempt->started_at, attempt->duration);
+	if (attempt->path_is_secret && exchange->response != NULL)
+		hide_path_in_answer(exchange);
 	end_request(attempt);
 
 	/* A test goes around the breaker, and an answer from an earlier URL says nothing of this one. */

@@ -20,6 +20,7 @@ typedef struct Attempt
 	char kind;
 	bool ordered;
 	bool probe;
+	bool path_is_secret;
 	int number;
 	int retries_used;
 	int generation;

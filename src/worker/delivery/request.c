@@ -6,6 +6,7 @@
 
 #include "utils/memutils.h"
 
+#include "format/format.h"
 #include "queue/compose.h"
 #include "queue/retry.h"
 #include "settings.h"
@@ -52,6 +53,14 @@ timeout_ms(const Row *endpoint)
 	return own == NULL ? settings.request_timeout_ms : Max(1, value_microseconds(own) / 1000);
 }
 
+static bool
+is_chat(const Row *endpoint)
+{
+	const Format *format = format_find(row_text(endpoint, ENDPOINT_FORMAT));
+
+	return format != NULL && format->chat != NULL;
+}
+
 void
 request_build(Attempt *attempt, const Row *endpoint, const Row *message, int earlier_failures, TimestampTz now)
 {
@@ -68,6 +77,7 @@ request_build(Attempt *attempt, const Row *endpoint, const Row *message, int ear
 		keep(&draft, with_confirmation(request->service, url), row_text(message, MESSAGE_METHOD), request);
 
 	attempt->delayed_until = row_time(message, MESSAGE_DELAYED_UNTIL);
+	attempt->path_is_secret = is_chat(endpoint);
 	request->is_own = one_off || row_is_null(endpoint, ENDPOINT_TENANT);
 	request->timeout_ms = timeout_ms(endpoint);
 
