@@ -16,14 +16,14 @@ CREATE VIEW vector_internal.scoped_sends WITH (security_barrier) AS
     SELECT id, created_at, tenant, tallied_at FROM vector_internal.messages
     WHERE vector_internal.may_see(tenant) AND vector_internal.is_usage(kind);
 
--- Where the log has been deleted, a window begins and ends with a slot.
-CREATE FUNCTION vector_internal.window_edge(at timestamptz) RETURNS timestamptz
-    LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-    RETURN CASE WHEN at < (SELECT max(cutoff) FROM vector_internal.retention_cutoffs) THEN vector_internal.slot(at)
-                ELSE at END;
-
 CREATE FUNCTION vector_internal.next_slot(at timestamptz) RETURNS timestamptz LANGUAGE sql STABLE
     RETURN CASE WHEN at = vector_internal.slot(at) THEN at ELSE vector_internal.slot(at) + interval '15 minutes' END;
+
+-- A slot whose log may have been deleted can only be had whole.
+CREATE FUNCTION vector_internal.window_edge(at timestamptz) RETURNS timestamptz
+    LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+    RETURN CASE WHEN vector_internal.slot(at) < (SELECT max(cutoff) FROM vector_internal.retention_cutoffs)
+                THEN vector_internal.next_slot(at) ELSE at END;
 
 -- The parts of a window that lie outside the stretch from first to last.
 CREATE FUNCTION vector_internal.ragged_ends(since timestamptz, until timestamptz, first timestamptz, last timestamptz)

@@ -20,11 +20,6 @@ DAY = timedelta(days=1)
 TENANTS = 100
 
 
-def new_session(lab: Lab) -> Session:
-    """In a new database that lasts as long as the lab."""
-    return lab.enter_context(lab.cluster.create_database().connect())
-
-
 def settle(lab: Lab, session: Session) -> None:
     session.sql("VACUUM ANALYZE")
     lab.checkpoint()
