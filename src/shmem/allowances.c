@@ -10,8 +10,6 @@
  */
 #include "postgres.h"
 
-#include "storage/shmem.h"
-
 #include "shmem/allowances.h"
 #include "shmem/shmem.h"
 
@@ -26,20 +24,10 @@ typedef struct Allowance
 
 static Allowance *table;
 
-Size
-allowances_shmem_size(void)
-{
-	return sizeof(Allowance) * GROUPS * PLACES_IN_GROUP;
-}
-
 void
 allowances_shmem_init(void)
 {
-	bool found;
-
-	table = ShmemInitStruct("vector_webhooks allowances", allowances_shmem_size(), &found);
-	if (!found)
-		memset(table, 0, allowances_shmem_size());
+	table = shmem_struct("vector_webhooks allowances", sizeof(Allowance) * GROUPS * PLACES_IN_GROUP);
 }
 
 static Allowance *

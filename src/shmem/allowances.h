@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 
-extern Size allowances_shmem_size(void);
 extern void allowances_shmem_init(void);
 
 /*

@@ -7,27 +7,19 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "port/atomics.h"
-#include "storage/shmem.h"
 
 #include "shmem/closing.h"
 #include "shmem/shmem.h"
 
 static pg_atomic_uint64 *closed_until;
 
-Size
-closing_shmem_size(void)
-{
-	return sizeof(pg_atomic_uint64);
-}
-
 void
 closing_shmem_init(void)
 {
-	bool found;
-
-	closed_until = ShmemInitStruct("vector closing time", closing_shmem_size(), &found);
-	if (!found)
+	closed_until = shmem_struct("vector closing time", sizeof(pg_atomic_uint64));
+	if (closed_until != NULL && !IsUnderPostmaster)
 		pg_atomic_init_u64(closed_until, (uint64) DT_NOBEGIN);
 }
 

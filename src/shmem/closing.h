@@ -7,7 +7,6 @@
 
 #include "datatype/timestamp.h"
 
-extern Size closing_shmem_size(void);
 extern void closing_shmem_init(void);
 
 extern TimestampTz closing_time(void);

@@ -11,7 +11,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/shmem.h"
 #include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
@@ -36,19 +35,10 @@ typedef struct FeatureEntry
 
 static HTAB *entries;
 
-Size
-features_shmem_size(void)
-{
-	return hash_estimate_size(settings.max_features, sizeof(FeatureEntry));
-}
-
 void
 features_shmem_init(void)
 {
-	HASHCTL info = {.keysize = sizeof(FeatureKey), .entrysize = sizeof(FeatureEntry)};
-
-	entries =
-		ShmemInitHash("vector features", settings.max_features, settings.max_features, &info, HASH_ELEM | HASH_BLOBS);
+	entries = shmem_table("vector features", settings.max_features, sizeof(FeatureKey), sizeof(FeatureEntry));
 }
 
 static FeatureEntry *

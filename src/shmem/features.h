@@ -24,7 +24,6 @@ typedef struct FeatureCounters
 	FeatureState state;
 } FeatureCounters;
 
-extern Size features_shmem_size(void);
 extern void features_shmem_init(void);
 extern void features_forget_database(Oid database);
 extern bool features_table_is_full(void);

@@ -78,7 +78,6 @@ typedef struct DatabaseStatus
 	char last_error[NUM_WORKER_KINDS][ERROR_TEXT_SIZE];
 } DatabaseStatus;
 
-extern Size registry_shmem_size(void);
 extern void registry_shmem_init(void);
 
 /* For any backend.  All act at once; see wakeup.h for acting at commit. */

@@ -12,7 +12,6 @@
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "storage/shmem.h"
 #include "utils/timestamp.h"
 
 #include "shmem/rejections.h"
@@ -30,20 +29,10 @@ typedef struct Place
 
 static Place *places;
 
-Size
-rejections_shmem_size(void)
-{
-	return sizeof(Place) * NUM_BUCKETS * BUCKET_SIZE;
-}
-
 void
 rejections_shmem_init(void)
 {
-	bool found;
-
-	places = ShmemInitStruct("vector_webhooks rejections", rejections_shmem_size(), &found);
-	if (!found)
-		memset(places, 0, rejections_shmem_size());
+	places = shmem_struct("vector_webhooks rejections", sizeof(Place) * NUM_BUCKETS * BUCKET_SIZE);
 }
 
 static bool

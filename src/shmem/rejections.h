@@ -16,7 +16,6 @@ typedef struct Rejections
 	char reason[160];
 } Rejections;
 
-extern Size rejections_shmem_size(void);
 extern void rejections_shmem_init(void);
 
 /* source is a hash that stands for it within this database.  reason is NULL for a genuine request. */

@@ -1,11 +1,12 @@
 /*
  * shmem.h
- *		The locks of the extension's shared memory.
+ *		The extension's shared memory, and its locks.
  */
 #ifndef VECTOR_SHMEM_H
 #define VECTOR_SHMEM_H
 
 #include "storage/lwlock.h"
+#include "utils/hsearch.h"
 
 /* No code holds two of these at once. */
 typedef enum SharedLock
@@ -19,8 +20,11 @@ typedef enum SharedLock
 	NUM_SHARED_LOCKS
 } SharedLock;
 
-extern void shmem_request_locks(void);
-extern void shmem_attach_locks(void);
+/* init asks for each part with the two functions below.  It runs twice: the first time they reserve, and give NULL. */
+extern void shmem_install_hooks(void (*init)(void));
+extern void *shmem_struct(const char *name, Size size);
+extern HTAB *shmem_table(const char *name, long count, Size key_size, Size entry_size);
+
 extern LWLock *shmem_lock(SharedLock lock);
 extern bool shmem_is_ready(void);
 

@@ -8,7 +8,6 @@
 
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "storage/shmem.h"
 
 #include "settings.h"
 #include "shmem/shmem.h"
@@ -32,19 +31,11 @@ typedef struct TenantRate
 static HTAB *table;
 
 /* A tenant that sends has an endpoint, so this many places are enough wherever the endpoints fit. */
-Size
-tenant_rates_shmem_size(void)
-{
-	return hash_estimate_size(settings.max_tracked_endpoints, sizeof(TenantRate));
-}
-
 void
 tenant_rates_shmem_init(void)
 {
-	HASHCTL control = {.keysize = sizeof(TenantRateKey), .entrysize = sizeof(TenantRate)};
-
-	table = ShmemInitHash("vector_webhooks tenants", settings.max_tracked_endpoints, settings.max_tracked_endpoints,
-						  &control, HASH_ELEM | HASH_BLOBS);
+	table = shmem_table("vector_webhooks tenants", settings.max_tracked_endpoints, sizeof(TenantRateKey),
+						sizeof(TenantRate));
 }
 
 uint64

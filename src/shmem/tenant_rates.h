@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "limits/rate.h"
 
-extern Size tenant_rates_shmem_size(void);
 extern void tenant_rates_shmem_init(void);
 
 /* A hash that stands for the tenant's name in memory.  Never 0. */

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/shmem.h"
 
 #include "settings.h"
 #include "shmem/shmem.h"
@@ -29,22 +28,12 @@ max_departed(void)
 	return settings.max_tracked_endpoints / 4 + 1;
 }
 
-Size
-tracker_shmem_size(void)
-{
-	return add_size(hash_estimate_size(settings.max_tracked_endpoints, sizeof(Tracked)),
-					hash_estimate_size(max_departed(), sizeof(Tracked)));
-}
-
 void
 tracker_shmem_init(void)
 {
-	HASHCTL control = {.keysize = sizeof(TrackedKey), .entrysize = sizeof(Tracked)};
-
-	table = ShmemInitHash("vector_webhooks endpoints", settings.max_tracked_endpoints, settings.max_tracked_endpoints,
-						  &control, HASH_ELEM | HASH_BLOBS);
-	departed = ShmemInitHash("vector_webhooks deleted endpoints", max_departed(), max_departed(), &control,
-							 HASH_ELEM | HASH_BLOBS);
+	table =
+		shmem_table("vector_webhooks endpoints", settings.max_tracked_endpoints, sizeof(TrackedKey), sizeof(Tracked));
+	departed = shmem_table("vector_webhooks deleted endpoints", max_departed(), sizeof(TrackedKey), sizeof(Tracked));
 }
 
 static void

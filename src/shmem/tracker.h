@@ -60,7 +60,6 @@ typedef struct Polling
 extern const double tracker_duration_bounds[NUM_DURATION_BOUNDS];
 extern const double tracker_delay_bounds[NUM_DELAY_BOUNDS];
 
-extern Size tracker_shmem_size(void);
 extern void tracker_shmem_init(void);
 
 /*

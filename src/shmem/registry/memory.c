@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/shmem.h"
 
 #include "shmem/registry/memory.h"
 #include "shmem/shmem.h"
@@ -18,30 +17,12 @@ const char *const worker_kind_names[NUM_WORKER_KINDS] = {"delivery", "alerts", "
 
 Registry registry;
 
-Size
-registry_shmem_size(void)
-{
-	return CACHELINEALIGN(sizeof(LauncherSlot)) + CACHELINEALIGN(MAX_DATABASES * sizeof(DatabaseStatus)) +
-		   CACHELINEALIGN(max_worker_processes * sizeof(WorkerSlot));
-}
-
-static void *
-attach_zeroed(const char *name, Size size)
-{
-	bool found;
-	void *memory = ShmemInitStruct(name, size, &found);
-
-	if (!found)
-		memset(memory, 0, size);
-	return memory;
-}
-
 void
 registry_shmem_init(void)
 {
-	registry.launcher = attach_zeroed("vector_webhooks launcher", sizeof(LauncherSlot));
-	registry.databases = attach_zeroed("vector_webhooks databases", MAX_DATABASES * sizeof(DatabaseStatus));
-	registry.workers = attach_zeroed("vector_webhooks workers", max_worker_processes * sizeof(WorkerSlot));
+	registry.launcher = shmem_struct("vector_webhooks launcher", sizeof(LauncherSlot));
+	registry.databases = shmem_struct("vector_webhooks databases", MAX_DATABASES * sizeof(DatabaseStatus));
+	registry.workers = shmem_struct("vector_webhooks workers", max_worker_processes * sizeof(WorkerSlot));
 }
 
 void

@@ -45,12 +45,6 @@ transactions_init(void)
 	set_careful_until(0);
 }
 
-bool
-transactions_are_careful(void)
-{
-	return careful_until != 0;
-}
-
 /* Returns false if DDL has our tables locked. */
 static bool
 transact(const Transaction *transaction)
@@ -77,15 +71,14 @@ survive(Transaction *transaction, Instant started_at)
 	ErrorData *error = CopyErrorData();
 	bool met_lock = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
 
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
-		(transactions_are_careful() && !aside_has_suspect() && !met_lock))
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED || (careful_until != 0 && !aside_has_suspect() && !met_lock))
 		return false;
 	FlushErrorState();
 	session_abort();
 
-	if (transactions_are_careful() && aside_has_suspect())
+	if (careful_until != 0 && aside_has_suspect())
 		aside_add_suspect(met_lock ? NULL : error->message, clock_now() - started_at);
-	else if (transactions_are_careful())
+	else if (careful_until != 0)
 		transaction->not_before = clock_after_ms(clock_now(), LOCKED_RETRY_MS);
 	else if (!met_lock)
 		ereport(LOG, errcode(error->sqlerrcode),
@@ -105,7 +98,7 @@ transaction_run(Transaction *transaction)
 
 	if (now < transaction->not_before)
 		return false;
-	if (transactions_are_careful() && now >= careful_until)
+	if (careful_until != 0 && now >= careful_until)
 		set_careful_until(0);
 
 	aside_suspect(NULL);

@@ -22,7 +22,4 @@ extern void transactions_init(void);
  */
 extern bool transaction_run(Transaction *transaction);
 
-/* Whether a transaction has failed lately.  The work must then write each row before it goes on to the next. */
-extern bool transactions_are_careful(void);
-
 #endif
