@@ -56,6 +56,7 @@
 PG_FUNCTION_INFO_V1(vector_webhooks_type_matches);
 PG_FUNCTION_INFO_V1(vector_webhooks_endpoint_wants);
 PG_FUNCTION_INFO_V1(vector_webhooks_check_filter);
+PG_FUNCTION_INFO_V1(vector_webhooks_pattern_share);
 
 typedef struct Run
 {
@@ -314,4 +315,13 @@ vector_webhooks_check_filter(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("filter"),
 				errmsg("%s", run.budget.failure), errhint("Write a field of the payload with a dot, like $.total."));
 	return PG_GETARG_DATUM(0);
+}
+
+/* The price of a like_regex pattern, for a filter that is still text. */
+Datum
+vector_webhooks_pattern_share(PG_FUNCTION_ARGS)
+{
+	PatternCost cost = pattern_cost(input_utf8(value_text(PG_GETARG_DATUM(0))), PG_GETARG_BOOL(1));
+
+	PG_RETURN_FLOAT8(cost.size / MAX_PATTERN_SIZE);
 }

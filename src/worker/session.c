@@ -22,11 +22,14 @@
 #include "base/compat.h"
 #include "store/calls.h"
 #include "store/catalog.h"
+#include "store/durability.h"
 #include "store/restore.h"
 #include "store/subtransaction.h"
-#include "store/durability.h"
 #include "worker/launcher/launcher.h"
 #include "worker/session.h"
+
+/* A longer wait for the standby is reported to the doctor. */
+#define QUIET_WAIT_MS 1000
 
 /* How often to look whether DROP DATABASE waits for us.  It gives up after five seconds. */
 #define CLAIM_CHECK_MS 200
@@ -244,4 +247,24 @@ session_wait(pgsocket fd, long timeout_ms)
 		(void) WaitLatchOrSocket(MyLatch, events | WL_SOCKET_READABLE, fd, timeout_ms,
 								 WAIT_EVENT_NAMED("VectorWorkerMain"));
 	ResetLatch(MyLatch);
+}
+
+bool
+session_await_durable(void)
+{
+	XLogRecPtr lsn = durable_flush(durable_end_of_wal());
+	Instant quiet_until = clock_after_ms(clock_now(), QUIET_WAIT_MS);
+	bool confirmed;
+
+	while (!(confirmed = durable_is_confirmed(lsn)) && !session_should_stop())
+	{
+		bool away = clock_now() >= quiet_until;
+
+		if (away)
+			registry_report_awaited(lsn);
+		registry_heartbeat(0, 0, false);
+		session_wait(PGINVALID_SOCKET, away ? STANDBY_AWAY_POLL_MS : STANDBY_POLL_MS);
+	}
+	registry_report_awaited(InvalidXLogRecPtr);
+	return confirmed;
 }

@@ -31,6 +31,9 @@ extern void session_abort(void);
 /* Take a new snapshot, which also shows this transaction's own changes. */
 extern void session_refresh_snapshot(void);
 
+/* With no transaction open, wait until every commit that was seen is safe.  False if told to stop first. */
+extern bool session_await_durable(void);
+
 /* Handle signals.  Returns true once the worker should finish what it has begun and exit. */
 extern bool session_should_stop(void);
 

@@ -10,9 +10,9 @@
 
 #include "utils/timestamp.h"
 
+#include "store/durability.h"
 #include "worker/delivery/attempt.h"
 #include "worker/delivery/start.h"
-#include "worker/durable.h"
 #include "worker/session.h"
 
 /* Patience doubles while it runs out, so that a standby that always lags slows deliveries and does not stop them. */

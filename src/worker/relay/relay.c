@@ -22,7 +22,6 @@
 #include "store/calls.h"
 #include "store/ids.h"
 #include "store/subtransaction.h"
-#include "worker/durable.h"
 #include "worker/relay/batch.h"
 #include "worker/relay/lease.h"
 #include "worker/session.h"
@@ -215,7 +214,7 @@ end_pull(Relay *relay)
 		relay->reread_at =
 			clock_after_ms(clock_now(), REREAD_MS) + REREAD_PAUSE * (clock_now() - relay->phase_began_at);
 	progress->num_stored = 0;
-	if (!is_empty && !(try_in_transaction(relay, "storing relayed messages", store_batch) && durable_await()))
+	if (!is_empty && !(try_in_transaction(relay, "storing relayed messages", store_batch) && session_await_durable()))
 	{
 		progress->num_stored = 0;
 		fail(relay, NULL);

@@ -12,7 +12,6 @@
 #include "base/clock.h"
 #include "settings.h"
 #include "store/calls.h"
-#include "worker/durable.h"
 #include "worker/session.h"
 #include "worker/side/lines.h"
 #include "worker/side/mail.h"
@@ -52,7 +51,7 @@ perform(WorkerKind kind, pg_uuid_t *task_id)
 {
 	if (kind != WORKER_MAIL)
 		patience_run_task(task_id, lines_are_contended());
-	else if (durable_await() && settings.enabled)
+	else if (session_await_durable() && settings.enabled)
 		mail_perform(task_id);
 }
 
