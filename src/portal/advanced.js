@@ -21,8 +21,9 @@ import { button } from "./widgets.js";
 
 const FORMATS = [["json", "JSON"], ["form", "Form fields"], ["cloudevents", "CloudEvents"], ["slack", "Slack"],
   ["teams", "Microsoft Teams"], ["discord", "Discord"]];
-const SCHEMES = [["stripe", "Stripe"], ["github", "GitHub"], ["shopify", "Shopify"], ["slack", "Slack"],
-  ["paddle", "Paddle"], ["custom", "Custom"]];
+
+/** Every request has the standard signature already. */
+const schemes = () => (session.schemes ?? []).map((name) => [name.toLowerCase(), name]).slice(1);
 
 /** @param {string[][]} choices @param {?string} value */
 function labelOf(choices, value) {
@@ -36,7 +37,7 @@ function pemField(name, label, kind, help) {
 
 /** The header and the options belong to one scheme, so choosing another empties them. @param {Endpoint} e */
 function signatureFields(e) {
-  const scheme = choiceField("scheme", "Scheme", SCHEMES, { value: e.signature_scheme });
+  const scheme = choiceField("scheme", "Scheme", schemes(), { value: e.signature_scheme });
   const details = [
     textField("header", "Header", { value: e.signature_header, help: "For a custom scheme." }),
     jsonField("options", "Options", e.signature_options,
@@ -88,7 +89,7 @@ const OPTIONS = [
     name: "signature",
     title: "Extra signature",
     purpose: "Also sign in another service's way, for a receiver that already verifies that.",
-    shown: (e) => labelOf(SCHEMES, e.signature_scheme),
+    shown: (e) => labelOf(schemes(), e.signature_scheme),
     fields: signatureFields,
   },
   {

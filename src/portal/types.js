@@ -5,7 +5,8 @@
  *
  * @typedef {{
  *   tenant: ?string, name: ?string, time_zone?: ?string, operator: boolean, read_only: boolean, paused_until: ?string,
- *   pause_reason?: ?string, rate_limit?: ?number, limit_reason?: ?string
+ *   pause_reason?: ?string, rate_limit?: ?number, limit_reason?: ?string,
+ *   schemes?: string[]
  * }} Session
  *
  * @typedef {{

@@ -149,7 +149,7 @@ vector_webhooks_verify_request(PG_FUNCTION_ARGS)
 	parts = (Signed){span_of(""), span_of(""), value_text(PG_GETARG_DATUM(5))};
 
 	/* As an endpoint with a custom signature sends them. */
-	if (strcmp(scheme.name, "custom") == 0)
+	if (strcmp(scheme.name, "Custom") == 0)
 	{
 		scheme.id_header = scheme.id_header != NULL ? scheme.id_header : "webhook-id";
 		scheme.timestamp_header = scheme.timestamp_header != NULL ? scheme.timestamp_header : "webhook-timestamp";

@@ -13,29 +13,30 @@
 #define ITEM_SEPARATORS ",; "
 
 /* clang-format off */
-static const Scheme schemes[] = {
-	{"standard", "webhook-signature", "{id}.{timestamp}.{body}", "{signature}", .standard = true,
+const Scheme schemes[] = {
+	{"Standard", "webhook-signature", "{id}.{timestamp}.{body}", "{signature}", .standard = true,
 	 .timestamp_header = "webhook-timestamp", .id_header = "webhook-id"},
-	{"stripe", "Stripe-Signature", "{timestamp}.{body}", "t={timestamp},v1={signature}",
+	{"Stripe", "Stripe-Signature", "{timestamp}.{body}", "t={timestamp},v1={signature}",
 	 .id_path = "$.id"},
-	{"github", "X-Hub-Signature-256", "{body}", "sha256={signature}",
+	{"GitHub", "X-Hub-Signature-256", "{body}", "sha256={signature}",
 	 .id_header = "X-GitHub-Delivery", .type_header = "X-GitHub-Event"},
-	{"shopify", "X-Shopify-Hmac-Sha256", "{body}", "{signature}", .base64 = true,
+	{"Shopify", "X-Shopify-Hmac-Sha256", "{body}", "{signature}", .base64 = true,
 	 .id_header = "X-Shopify-Event-Id", .type_header = "X-Shopify-Topic"},
-	{"slack", "X-Slack-Signature", "v0:{timestamp}:{body}", "v0={signature}",
+	{"Slack", "X-Slack-Signature", "v0:{timestamp}:{body}", "v0={signature}",
 	 .timestamp_header = "X-Slack-Request-Timestamp", .id_path = "$.event_id", .type_path = "$.event.type"},
-	{"paddle", "Paddle-Signature", "{timestamp}:{body}", "ts={timestamp};h1={signature}",
+	{"Paddle", "Paddle-Signature", "{timestamp}:{body}", "ts={timestamp};h1={signature}",
 	 .id_path = "$.event_id", .type_path = "$.event_type"},
-	{"custom", NULL, "{body}", "{signature}"},
+	{"Custom", NULL, "{body}", "{signature}"},
+	{NULL},
 };
 /* clang-format on */
 
 const Scheme *
 scheme_find(Span name)
 {
-	for (size_t i = 0; i < lengthof(schemes); i++)
+	for (size_t i = 0; schemes[i].name != NULL; i++)
 	{
-		if (text_equals(name, span_of(schemes[i].name)))
+		if (name.length == strlen(schemes[i].name) && pg_strncasecmp(name.start, schemes[i].name, name.length) == 0)
 			return &schemes[i];
 	}
 	return NULL;

@@ -14,7 +14,7 @@
 /* Patterns hold {id}, {timestamp}, {body} and {signature}. */
 typedef struct Scheme
 {
-	const char *name;
+	const char *name; /* as its sender spells it; it is stored in lower case */
 	const char *header;
 	const char *signs; /* the pattern of what is signed */
 	const char *value; /* the pattern of the header's value */
@@ -48,6 +48,9 @@ typedef enum SchemeVerdict
 	VERDICT_MISMATCH,
 	VERDICT_UNTIMELY
 } SchemeVerdict;
+
+/* The one list of schemes: SQL's checks and the portal's choices are read from it.  It ends with a NULL name. */
+extern const Scheme schemes[];
 
 /* NULL if there is none of that name. */
 extern const Scheme *scheme_find(Span name);

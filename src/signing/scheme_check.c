@@ -12,7 +12,18 @@
 #include "signing/scheme_load.h"
 #include "store/values.h"
 
+PG_FUNCTION_INFO_V1(vector_webhooks_scheme_names);
 PG_FUNCTION_INFO_V1(vector_webhooks_scheme_headers);
+
+Datum
+vector_webhooks_scheme_names(PG_FUNCTION_ARGS)
+{
+	ArrayBuildState *names = NULL;
+
+	for (const Scheme *scheme = schemes; scheme->name != NULL; scheme++)
+		names = accumArrayResult(names, CStringGetTextDatum(scheme->name), false, TEXTOID, CurrentMemoryContext);
+	return makeArrayResult(names, CurrentMemoryContext);
+}
 
 static void
 refuse_options(const char *problem, const char *hint)

@@ -70,5 +70,5 @@ BEGIN
     PERFORM vector_internal.wake(endpoint_id);
 END $$;
 CALL vector_setup.expose('vector_endpoint_set_signature', 'manager',
-    'also sign an endpoint''s requests in the style of stripe, github, shopify, slack, paddle, standard or custom');
+    'also sign an endpoint''s requests in the style of another sender, such as stripe or github');
 CALL vector_setup.register('sealed', 'endpoints.signature_secret');

@@ -1,4 +1,8 @@
--- Checking a signature scheme, for an endpoint's second signature and for a source.  src/signing/scheme.c has the table.
+-- Checking a signature scheme, for an endpoint's second signature and for a source.
+
+-- From the table in src/signing/scheme.c, as their senders spell them.
+CREATE FUNCTION vector_internal.scheme_names() RETURNS text[]
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'vector_webhooks_scheme_names';
 
 -- The names of the headers that a scheme sends, the signature's first.  It is an error if the patterns are wrong.
 CREATE FUNCTION vector_internal.scheme_headers(scheme text, header text, options jsonb) RETURNS text[]
@@ -39,7 +43,8 @@ END $$;
 CREATE FUNCTION vector_internal.clean_scheme(INOUT scheme text, INOUT header text, INOUT options jsonb,
                                              option_names text[]) LANGUAGE plpgsql AS $$
 BEGIN
-    scheme := vector_internal.clean_choice('scheme', scheme, '{standard,stripe,github,shopify,slack,paddle,custom}');
+    scheme := vector_internal.clean_choice('scheme', scheme,
+                                           lower(vector_internal.scheme_names()::text COLLATE "C")::text[]);
     header := vector_internal.clean_header_name('header', header);
     options := nullif(nullif(options, 'null'), '{}');
     IF scheme = 'custom' AND header IS NULL THEN

@@ -3,13 +3,14 @@
 CREATE FUNCTION vector_internal.portal_session(
     token vector_internal.portal_tokens, INOUT tenant text, OUT name text, OUT time_zone text,
     OUT paused_until timestamptz, OUT max_endpoints int, OUT operator boolean, OUT read_only boolean, OUT actor text,
-    OUT expires_at timestamptz, OUT pause_reason text, OUT rate_limit float8, OUT limit_reason text)
+    OUT expires_at timestamptz, OUT pause_reason text, OUT rate_limit float8, OUT limit_reason text,
+    OUT schemes text[])
     LANGUAGE sql @by_index@
 BEGIN ATOMIC
     SELECT portal_session.tenant, t.name, t.time_zone, CASE WHEN t.paused_until > now() THEN t.paused_until END,
            vector_internal.portal_endpoint_cap(portal_session.tenant), (token).tenant IS NULL, (token).read_only,
            (token).actor, (token).expires_at, CASE WHEN t.paused_until > now() THEN t.pause_reason END, t.rate_limit,
-           CASE WHEN t.rate_limit IS NOT NULL THEN t.limit_reason END
+           CASE WHEN t.rate_limit IS NOT NULL THEN t.limit_reason END, vector_internal.scheme_names()
     FROM (SELECT) one LEFT JOIN vector_internal.tenants t ON t.tenant = portal_session.tenant;
 END;
 
