@@ -109,8 +109,8 @@ CREATE VIEW @extschema@.vector_roles WITH (security_barrier) AS
            END AS tenants
     FROM vector_internal.held_levels h JOIN pg_roles r ON r.rolname = h.role
     WHERE vector_internal.may_see(NULL);
-COMMENT ON VIEW @extschema@.vector_roles IS 'the levels that each role was given; tenants is null unless it is bound';
-CALL vector_setup.allow('admin', 'vector_roles');
+CALL vector_setup.expose('vector_roles', 'admin',
+    'the levels that each role was given; tenants is null unless it is bound');
 
 -- A role that loses its last binding stays bound, and sees nothing.
 CREATE FUNCTION vector_internal.erase_bindings(tenant text, dry_run boolean) RETURNS jsonb LANGUAGE plpgsql AS $$

@@ -90,5 +90,5 @@ CALL vector_setup.expose('vector_alert_on_failure_rate', 'admin',
 CREATE VIEW @extschema@.vector_failure_rate_rule WITH (security_barrier) AS
     SELECT threshold, period, min_attempts FROM vector_internal.failure_rate_rule
     WHERE vector_internal.may_see(NULL);
-COMMENT ON VIEW @extschema@.vector_failure_rate_rule IS 'what vector_alert_on_failure_rate set; empty while it is off';
-CALL vector_setup.allow('any reader', 'vector_failure_rate_rule');
+CALL vector_setup.expose('vector_failure_rate_rule', 'any reader',
+    'what vector_alert_on_failure_rate set; empty while it is off');

@@ -44,8 +44,7 @@ CREATE VIEW @extschema@.vector_audit WITH (security_barrier) AS
     SELECT id, at, role, actor, action, tenant, endpoint_id, details
     FROM vector_internal.audit_trail
     WHERE vector_internal.may_see(tenant);
-COMMENT ON VIEW @extschema@.vector_audit IS 'who changed what or read a secret, and when; kept for a year';
-CALL vector_setup.allow('any reader', 'vector_audit');
+CALL vector_setup.expose('vector_audit', 'any reader', 'who changed what or read a secret, and when; kept for a year');
 
 CREATE FUNCTION vector_internal.expire_audit(INOUT s vector_internal.retention_state) LANGUAGE plpgsql AS $$
 DECLARE

@@ -52,9 +52,7 @@ CALL vector_setup.expose('vector_event_type_drop', 'admin',
 CREATE VIEW @extschema@.vector_event_types WITH (security_barrier) AS
     SELECT name COLLATE "default" AS name, description, schema, example, deprecated, updated_at
     FROM vector_internal.event_types;
-COMMENT ON VIEW @extschema@.vector_event_types IS 'the event catalogue; the same for every tenant';
-CALL vector_setup.allow('any reader', 'vector_event_types');
-CALL vector_setup.allow('manager', 'vector_event_types');
+CALL vector_setup.expose('vector_event_types', 'any reader, manager', 'the event catalogue; the same for every tenant');
 
 CREATE FUNCTION vector_internal.vector_send_example(endpoint_id uuid, event_type text, tenant text DEFAULT NULL)
     RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

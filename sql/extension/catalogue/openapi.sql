@@ -53,6 +53,5 @@ BEGIN ATOMIC
                      h (name, description))))
     FROM vector_internal.event_types t;
 END;
-CALL vector_setup.expose('vector_event_types_openapi', 'any reader',
+CALL vector_setup.expose('vector_event_types_openapi', 'any reader, manager',
     'the event catalogue as an OpenAPI 3.1 document, with a key under "webhooks" for each type');
-CALL vector_setup.allow('manager', 'vector_event_types_openapi');

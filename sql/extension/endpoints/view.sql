@@ -30,7 +30,5 @@ CREATE VIEW @extschema@.vector_endpoints WITH (security_barrier) AS
     LEFT JOIN vector_internal.outages o ON o.endpoint_id = e.id AND o.generation = e.generation
     WHERE vector_internal.may_see(e.tenant, vector_internal.kind('webhook'))
       AND e.kind = 'endpoint' AND e.deleted_at IS NULL;
-COMMENT ON VIEW @extschema@.vector_endpoints IS
-    'endpoints and their options, without secrets, header values or URL credentials';
-CALL vector_setup.allow('any reader', 'vector_endpoints');
-CALL vector_setup.allow('manager', 'vector_endpoints');
+CALL vector_setup.expose('vector_endpoints', 'any reader, manager',
+    'endpoints and their options, without secrets, header values or URL credentials');

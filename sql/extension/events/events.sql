@@ -25,9 +25,8 @@ CREATE VIEW @extschema@.vector_events WITH (security_barrier) AS
     SELECT id, kind, endpoint_id, tenant, data, created_at
     FROM vector_internal.events
     WHERE vector_internal.may_see(tenant);
-COMMENT ON VIEW @extschema@.vector_events IS
-    'failed deliveries, disabled endpoints, circuit changes and the like; each is announced by NOTIFY vector_events';
-CALL vector_setup.allow('any reader', 'vector_events');
+CALL vector_setup.expose('vector_events', 'any reader',
+    'failed deliveries, disabled endpoints, circuit changes and the like; each is announced by NOTIFY vector_events');
 
 CREATE FUNCTION vector_internal.expire_events(INOUT s vector_internal.retention_state) LANGUAGE plpgsql AS $$
 DECLARE

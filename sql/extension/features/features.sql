@@ -121,9 +121,8 @@ CREATE VIEW @extschema@.vector_features WITH (security_barrier) AS
     FROM vector_internal.features f LEFT JOIN vector_internal.trips t USING (generation),
          vector_internal.feature_state(f.generation, f.cooldown, t.tripped_at) s
     WHERE vector_internal.may_see(NULL);
-COMMENT ON VIEW @extschema@.vector_features IS
-    'degrading features: whether each is on, and its counts in the current sample';
-CALL vector_setup.allow('reader', 'vector_features');
+CALL vector_setup.expose('vector_features', 'reader',
+    'degrading features: whether each is on, and its counts in the current sample');
 
 -- For the delivery worker.  Stores and announces a trip, and returns false if there was nothing new to store.
 CREATE FUNCTION vector_internal.store_trip(trip_generation uuid, tripped_at timestamptz, requests int, failures int)

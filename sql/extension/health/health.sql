@@ -136,6 +136,5 @@ CREATE VIEW @extschema@.vector_endpoint_health AS
     FROM @extschema@.vector_health() WITH ORDINALITY h
     LEFT JOIN vector_internal.failure_sparklines(now() - interval '24 hours', now(), 8) f USING (endpoint_id)
     ORDER BY h.ordinality;
-COMMENT ON VIEW @extschema@.vector_endpoint_health IS
-    'the last 24 hours at a glance, worst first, with failures in 3-hour bars; vector_health() has ids and full text';
-CALL vector_setup.allow('any reader', 'vector_endpoint_health');
+CALL vector_setup.expose('vector_endpoint_health', 'any reader',
+    'the last 24 hours at a glance, worst first, with failures in 3-hour bars; vector_health() has ids and full text');

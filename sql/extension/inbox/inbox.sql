@@ -11,9 +11,8 @@ CREATE VIEW @extschema@.vector_inbox WITH (security_barrier) AS
            vector_internal.received_payload(i.body, i.headers) AS payload, i.body
     FROM vector_internal.inbox i
     WHERE vector_internal.may_see(i.tenant);
-COMMENT ON VIEW @extschema@.vector_inbox IS
-    'the webhooks that vector_receive accepted: stored, or pending, succeeded or failed if the source has a handler';
-CALL vector_setup.allow('any reader', 'vector_inbox');
+CALL vector_setup.expose('vector_inbox', 'any reader',
+    'the webhooks that vector_receive accepted: stored, or pending, succeeded or failed if the source has a handler');
 
 -- The sender has had its 2xx, so until a webhook is handled or expunged, ours is the only copy.
 CREATE FUNCTION vector_internal.expire_inbox(INOUT s vector_internal.retention_state) LANGUAGE plpgsql AS $$

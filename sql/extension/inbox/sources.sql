@@ -138,5 +138,5 @@ CREATE VIEW @extschema@.vector_sources WITH (security_barrier) AS
            r.reason AS last_rejection
     FROM vector_internal.sources, vector_internal.rejections(vector_internal.source_key(name, created_at)) r
     WHERE vector_internal.may_see(tenant);
-COMMENT ON VIEW @extschema@.vector_sources IS 'the senders that vector_receive accepts, without their secrets';
-CALL vector_setup.allow('any reader', 'vector_sources');
+CALL vector_setup.expose('vector_sources', 'any reader',
+    'the senders that vector_receive accepts, without their secrets');

@@ -93,6 +93,5 @@ BEGIN
     USING tenant, first_id, end_id, status, subscription, endpoint_id, search, vector_internal.spellings(search),
           max_rows, vector_internal.clean_labels(labels);
 END $$;
-CALL vector_setup.expose('vector_log', 'any reader',
+CALL vector_setup.expose('vector_log', 'any reader, manager',
     'a page of a tenant''s messages, newest first; before is the last message_id of the previous page');
-CALL vector_setup.allow('manager', 'vector_log');

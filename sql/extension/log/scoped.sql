@@ -18,8 +18,7 @@ BEGIN
     RETURN EXISTS (SELECT FROM vector_internal.messages m
                    WHERE m.id = message_id AND m.delayed_until > statement_timestamp());
 END $$;
-CALL vector_setup.allow('any reader', 'is_delayed');
-CALL vector_setup.allow('manager', 'is_delayed');
+CALL vector_setup.allow('any reader, manager', 'is_delayed');
 
 CREATE VIEW vector_internal.scoped_history WITH (security_barrier) AS
     SELECT delivery_id, message_id, endpoint_id, tenant, kind, logged_at, attempts, attempted, success, duration_us,

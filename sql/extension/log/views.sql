@@ -16,8 +16,7 @@ CREATE VIEW @extschema@.vector_messages WITH (security_barrier) AS
     FROM vector_internal.messages
     WHERE vector_internal.may_see(tenant, kind) AND kind <> vector_internal.kind('alert')
       AND (delayed_until IS NULL OR delayed_until <= statement_timestamp() OR vector_internal.may_see(tenant));
-COMMENT ON VIEW @extschema@.vector_messages IS 'what was sent; the id is the webhook-id header';
-CALL vector_setup.allow('any reader', 'vector_messages');
+CALL vector_setup.expose('vector_messages', 'any reader, manager', 'what was sent; the id is the webhook-id header');
 
 CREATE VIEW @extschema@.vector_deliveries AS
     SELECT d.id, d.message_id, d.endpoint_id, d.tenant,
@@ -40,9 +39,8 @@ CREATE VIEW @extschema@.vector_deliveries AS
                  attempted, status_code, error, logged_at + coalesce(duration_us, 0) * interval '1 microsecond'
           FROM vector_internal.scoped_history) d
     WHERE d.status IS NOT NULL;
-COMMENT ON VIEW @extschema@.vector_deliveries IS
-    'one row for each message and endpoint: pending, succeeded, failed or cancelled';
-CALL vector_setup.allow('any reader', 'vector_deliveries');
+CALL vector_setup.expose('vector_deliveries', 'any reader, manager',
+    'one row for each message and endpoint: pending, succeeded, failed or cancelled');
 
 CREATE VIEW @extschema@.vector_attempts WITH (security_barrier) AS
     SELECT delivery_id, message_id, endpoint_id, tenant, logged_at AS attempted_at,
@@ -50,8 +48,7 @@ CREATE VIEW @extschema@.vector_attempts WITH (security_barrier) AS
            vector_internal.response_text(response_body) AS response_body, attempts AS attempt, cause
     FROM vector_internal.history
     WHERE vector_internal.may_see(tenant, kind) AND attempted AND kind <> vector_internal.kind('alert');
-COMMENT ON VIEW @extschema@.vector_attempts IS 'every request made, with its answer or error';
-CALL vector_setup.allow('any reader', 'vector_attempts');
+CALL vector_setup.expose('vector_attempts', 'any reader, manager', 'every request made, with its answer or error');
 
 CREATE VIEW @extschema@.vector_dead_letters AS
     SELECT h.delivery_id AS id, h.message_id, h.endpoint_id, h.tenant,
@@ -64,8 +61,8 @@ CREATE VIEW @extschema@.vector_dead_letters AS
            vector_internal.id_time(h.delivery_id) AS created_at
     FROM vector_internal.scoped_history h
     WHERE h.status = 'failed' AND (h.attempted OR h.cause IS DISTINCT FROM 'retracted');
-COMMENT ON VIEW @extschema@.vector_dead_letters IS 'deliveries that gave up; vector_dlq_retry_all sends them again';
-CALL vector_setup.allow('any reader', 'vector_dead_letters');
+CALL vector_setup.expose('vector_dead_letters', 'any reader, manager',
+    'deliveries that gave up; vector_dlq_retry_all sends them again');
 
 CREATE VIEW @extschema@.vector_circuits WITH (security_barrier) AS
     SELECT e.id AS endpoint_id, e.tenant, e.shown_url AS url, coalesce(t.state, 'closed') AS state,
@@ -73,9 +70,8 @@ CREATE VIEW @extschema@.vector_circuits WITH (security_barrier) AS
     FROM vector_internal.endpoints e LEFT JOIN vector_internal.tracked_endpoints() t ON t.endpoint_id = e.id
     WHERE vector_internal.may_see(e.tenant, CASE e.kind WHEN 'endpoint' THEN vector_internal.kind('webhook') END)
       AND e.kind <> 'notifier' AND e.deleted_at IS NULL;
-COMMENT ON VIEW @extschema@.vector_circuits IS
-    'the circuit breaker of each endpoint, and of each origin of vector_publish';
-CALL vector_setup.allow('any reader', 'vector_circuits');
+CALL vector_setup.expose('vector_circuits', 'any reader, manager',
+    'the circuit breaker of each endpoint, and of each origin of vector_publish');
 
 CREATE VIEW @extschema@.vector_backlog WITH (security_barrier) AS
     SELECT endpoint_id, tenant, sum(deliveries)::bigint AS pending,
@@ -86,16 +82,11 @@ CREATE VIEW @extschema@.vector_backlog WITH (security_barrier) AS
     WHERE vector_internal.may_see(tenant, kind) AND kind <> vector_internal.kind('alert')
       AND (NOT is_delayed OR vector_internal.may_see(tenant))
     GROUP BY endpoint_id, tenant;
-COMMENT ON VIEW @extschema@.vector_backlog IS
-    'pending deliveries by endpoint: how many have reached their time, and how many have a held_reason';
-CALL vector_setup.allow('any reader', 'vector_backlog');
-
-CALL vector_setup.allow('manager', 'vector_messages', 'vector_deliveries', 'vector_attempts', 'vector_dead_letters',
-                        'vector_circuits', 'vector_backlog');
+CALL vector_setup.expose('vector_backlog', 'any reader, manager',
+    'pending deliveries by endpoint: how many have reached their time, and how many have a held_reason');
 
 CREATE VIEW @extschema@.vector_workers WITH (security_barrier) AS
     SELECT pid, kind, state, started_at, heartbeat_at, in_flight, last_error, capacity
     FROM vector_internal.workers()
     WHERE vector_internal.may_see(NULL);
-COMMENT ON VIEW @extschema@.vector_workers IS 'the background workers that run for this database now';
-CALL vector_setup.allow('any reader', 'vector_workers');
+CALL vector_setup.expose('vector_workers', 'any reader', 'the background workers that run for this database now');

@@ -179,8 +179,7 @@ CREATE VIEW @extschema@.vector_mail WITH (security_barrier) AS
            vector_internal.id_time(id) AS created_at, accepted, refused
     FROM vector_internal.mail
     WHERE vector_internal.may_see(NULL);
-COMMENT ON VIEW @extschema@.vector_mail IS 'reports and alerts sent by SMTP: pending, sent or failed';
-CALL vector_setup.allow('any reader', 'vector_mail');
+CALL vector_setup.expose('vector_mail', 'any reader', 'reports and alerts sent by SMTP: pending, sent or failed');
 
 CREATE FUNCTION vector_internal.expire_mail(INOUT s vector_internal.retention_state) LANGUAGE plpgsql AS $$
 DECLARE

@@ -33,8 +33,7 @@ CALL vector_setup.expose('vector_metric_samples_by', 'any reader',
     'the live series as rows, for a SQL exporter; labels is auto, endpoint, tenant or none');
 
 CREATE VIEW @extschema@.vector_metric_samples AS SELECT * FROM @extschema@.vector_metric_samples_by('endpoint');
-COMMENT ON VIEW @extschema@.vector_metric_samples IS 'the live series of each endpoint, as rows';
-CALL vector_setup.allow('any reader', 'vector_metric_samples');
+CALL vector_setup.expose('vector_metric_samples', 'any reader', 'the live series of each endpoint, as rows');
 
 CREATE FUNCTION vector_internal.metric_label(name text, value text) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
     RETURN name || '="' || replace(replace(replace(nullif(value, ''), '\', '\\'), '"', '\"'), E'\n', '\n') || '"';

@@ -6,8 +6,7 @@ CREATE VIEW vector_internal.portal_configuration AS
     FROM (SELECT) one LEFT JOIN vector_internal.portal_settings s ON true;
 
 CREATE VIEW @extschema@.vector_portal_settings AS TABLE vector_internal.portal_configuration;
-COMMENT ON VIEW @extschema@.vector_portal_settings IS 'what vector_portal_configure has set, or the defaults';
-CALL vector_setup.allow('admin', 'vector_portal_settings');
+CALL vector_setup.expose('vector_portal_settings', 'admin', 'what vector_portal_configure has set, or the defaults');
 
 -- Refuses a value unless all of it matches the pattern, in any case.
 CREATE FUNCTION vector_internal.clean_form(argument text, value text, max_bytes int, pattern text, hint text)

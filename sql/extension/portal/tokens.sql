@@ -14,8 +14,7 @@ CREATE VIEW @extschema@.vector_portal_tokens WITH (security_barrier) AS
       AND expires_at > statement_timestamp();
 COMMENT ON VIEW @extschema@.vector_portal_tokens IS
     'the portal''s tokens that have not expired, without the tokens themselves; an operator''s has no tenant';
-CALL vector_setup.allow('any reader', 'vector_portal_tokens', 'token_id');
-CALL vector_setup.allow('manager', 'vector_portal_tokens', 'token_id');
+CALL vector_setup.allow('any reader, manager', 'vector_portal_tokens', 'token_id');
 
 CREATE FUNCTION vector_internal.issue_token(tenant text, ttl interval, read_only boolean, actor text) RETURNS text
     LANGUAGE plpgsql AS $$

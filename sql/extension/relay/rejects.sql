@@ -28,8 +28,8 @@ CREATE VIEW @extschema@.vector_relay_rejects WITH (security_barrier) AS
     SELECT id, relay, tenant, event_type, payload, idempotency_key, ordering_key, endpoint_ids, reason, rejected_at
     FROM vector_internal.relay_rejects
     WHERE vector_internal.may_see(NULL);
-COMMENT ON VIEW @extschema@.vector_relay_rejects IS 'messages that a relay took from its outbox but could not accept';
-CALL vector_setup.allow('reader', 'vector_relay_rejects');
+CALL vector_setup.expose('vector_relay_rejects', 'reader',
+    'messages that a relay took from its outbox but could not accept');
 
 CREATE FUNCTION vector_internal.expire_relay_rejects(INOUT s vector_internal.retention_state) LANGUAGE plpgsql AS $$
 BEGIN

@@ -62,5 +62,5 @@ CREATE VIEW @extschema@.vector_relays WITH (security_barrier) AS
            r.made_in <> vector_internal.this_database() AS restored, vector_internal.id_time(r.id) AS created_at
     FROM vector_internal.relays r LEFT JOIN vector_internal.relay_status s ON s.relay_id = r.id
     WHERE vector_internal.may_see(NULL);
-COMMENT ON VIEW @extschema@.vector_relays IS 'the outboxes that this database fetches from, and what waits in each';
-CALL vector_setup.allow('any reader', 'vector_relays');
+CALL vector_setup.expose('vector_relays', 'any reader',
+    'the outboxes that this database fetches from, and what waits in each');

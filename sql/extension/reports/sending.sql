@@ -22,8 +22,7 @@ CREATE VIEW @extschema@.vector_tenant_contacts WITH (security_barrier) AS
     SELECT tenant, emails, made_in <> vector_internal.this_database() AS restored
     FROM vector_internal.tenant_contacts
     WHERE vector_internal.may_see(tenant);
-COMMENT ON VIEW @extschema@.vector_tenant_contacts IS 'who gets each tenant''s reports';
-CALL vector_setup.allow('any reader', 'vector_tenant_contacts');
+CALL vector_setup.expose('vector_tenant_contacts', 'any reader', 'who gets each tenant''s reports');
 
 -- "The last seven days" shifts between two calls, so periods whose ends differ by less than a tenth
 -- of their length count as the same.  A mail that failed for good does not count.

@@ -29,14 +29,15 @@ BEGIN ATOMIC
     INSERT INTO vector_setup.registrations (topic, name) SELECT topic, unnest(names);
 END;
 
--- Says who may use these functions or views.  access/levels.sql lists the audiences.
+-- Says who may use these functions or views.  access/levels.sql lists the audiences; commas part several.
 CREATE PROCEDURE vector_setup.allow(audience text, VARIADIC names text[]) LANGUAGE plpgsql AS $$
 BEGIN
-    CALL vector_setup.register('for ' || audience, VARIADIC names);
+    INSERT INTO vector_setup.registrations (topic, name)
+    SELECT 'for ' || each_audience, name FROM string_to_table(audience, ', ') each_audience, unnest(names) name;
 END $$;
 
 -- Makes each vector_internal.<name> public: a function or procedure of the same name and arguments, which calls it
--- through the gate of src/api/gate.c.
+-- through the gate of src/access/gate.c.  A view is public already, and gets its description.
 CREATE PROCEDURE vector_setup.expose(name text, audience text, description text) LANGUAGE plpgsql AS $$
 DECLARE
     f pg_proc;
@@ -51,5 +52,8 @@ BEGIN
         EXECUTE format('COMMENT ON ROUTINE @extschema@.%I(%s) IS %L',
                        name, pg_get_function_identity_arguments(f.oid), description);
     END LOOP;
+    IF NOT FOUND THEN
+        EXECUTE format('COMMENT ON VIEW @extschema@.%I IS %L', name, description);
+    END IF;
     CALL vector_setup.allow(audience, name);
 END $$;

@@ -121,6 +121,4 @@ CREATE VIEW @extschema@.vector_tenants WITH (security_barrier) AS
           GROUP BY tenant) known
     LEFT JOIN vector_internal.tenants t ON t.tenant = known.tenant
     WHERE vector_internal.may_see(known.tenant, vector_internal.kind('webhook'));
-COMMENT ON VIEW @extschema@.vector_tenants IS 'the tenants that have an endpoint or a setting';
-CALL vector_setup.allow('any reader', 'vector_tenants');
-CALL vector_setup.allow('manager', 'vector_tenants');
+CALL vector_setup.expose('vector_tenants', 'any reader, manager', 'the tenants that have an endpoint or a setting');

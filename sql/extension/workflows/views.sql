@@ -4,9 +4,8 @@ CREATE VIEW @extschema@.vector_workflows WITH (security_barrier) AS
     SELECT name, version, shown_steps AS steps, created_at, made_in <> vector_internal.this_database() AS restored
     FROM vector_internal.workflows
     WHERE vector_internal.may_see(NULL);
-COMMENT ON VIEW @extschema@.vector_workflows IS
-    'every version of every workflow, without secrets, header values or URL credentials';
-CALL vector_setup.allow('any reader', 'vector_workflows');
+CALL vector_setup.expose('vector_workflows', 'any reader',
+    'every version of every workflow, without secrets, header values or URL credentials');
 
 CREATE VIEW @extschema@.vector_workflow_runs WITH (security_barrier) AS
     SELECT r.id, r.workflow, r.tenant, r.status, r.step, r.input,
@@ -15,9 +14,8 @@ CREATE VIEW @extschema@.vector_workflow_runs WITH (security_barrier) AS
            r.error, r.version, r.idempotency_key, r.created_at, r.finished_at
     FROM vector_internal.runs r
     WHERE vector_internal.may_see(r.tenant);
-COMMENT ON VIEW @extschema@.vector_workflow_runs IS
-    'runs of workflows: running, waiting, completed, failed or cancelled';
-CALL vector_setup.allow('any reader', 'vector_workflow_runs');
+CALL vector_setup.expose('vector_workflow_runs', 'any reader',
+    'runs of workflows: running, waiting, completed, failed or cancelled');
 
 CREATE VIEW @extschema@.vector_workflow_steps WITH (security_barrier) AS
     SELECT c.run_id, r.workflow, r.tenant, c.position, c.step,
@@ -28,6 +26,5 @@ CREATE VIEW @extschema@.vector_workflow_steps WITH (security_barrier) AS
     FROM vector_internal.checkpoints c JOIN vector_internal.runs r ON r.id = c.run_id
     LEFT JOIN vector_internal.waits w ON w.run_id = c.run_id AND c.status = 'waiting'
     WHERE vector_internal.may_see(r.tenant);
-COMMENT ON VIEW @extschema@.vector_workflow_steps IS
-    'each step that a run has reached, with its result or error, or what it waits for';
-CALL vector_setup.allow('any reader', 'vector_workflow_steps');
+CALL vector_setup.expose('vector_workflow_steps', 'any reader',
+    'each step that a run has reached, with its result or error, or what it waits for');
