@@ -149,3 +149,6 @@
 \ir inbox/receive.sql
 \ir inbox/handlers.sql
 \ir inbox/inbox.sql
+
+\ir health/stale.sql
+\ir setup/hide_chat_urls.sql

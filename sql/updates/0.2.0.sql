@@ -14,3 +14,4 @@
 \ir 0.2.0/idempotency.sql
 \ir 0.2.0/retention.sql
 \ir 0.2.0/counts.sql
+\ir 0.2.0/credentials.sql

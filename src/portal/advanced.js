@@ -105,6 +105,13 @@ const OPTIONS = [
       textField("audience", "Audience", { value: e.oauth2_audience, placeholder: "Optional" }),
       choiceField("send_as", "Send the credentials", [["basic", "In a Basic header"], ["form", "As form fields"]],
         { value: e.oauth2_send_as }),
+      jsonField("params", "Further form fields", null, {
+        placeholder: '{"resource": "https://api.example.com"}',
+        help: e.oauth2_param_names.length
+          ? `Now: ${e.oauth2_param_names.join(", ")}. Leave this empty to keep them, or enter {} for none.`
+          : "Optional. Their values are never shown again.",
+      }),
+      textField("header", "Header for the token", { value: e.oauth2_header, placeholder: "Authorization" }),
     ],
   },
   {

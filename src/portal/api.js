@@ -21,7 +21,7 @@ export class JsonText extends String {}
 export const session = { tenant: null, name: null, operator: false, read_only: true, paused_until: null };
 
 /** The fields that hold somebody's own JSON.  They stay text, since parsing rounds numbers and reorders keys. */
-const OWN_JSON = /^"(template|signature_options|oauth2_params|example|schema)"/;
+const OWN_JSON = /^"(template|signature_options|example|schema)"/;
 
 /** @param {string} json an object, or a list of them in "data" */
 function parse(json) {

@@ -15,6 +15,7 @@
  *   header_names: string[], filter: ?string, format: ?string, template: ?string, content_type: ?string,
  *   user_agent: ?string, type_header: ?string, signature_scheme: ?string, signature_header: ?string,
  *   signature_options: ?string, oauth2_token_url: ?string, oauth2_client_id: ?string, oauth2_scope: ?string,
+ *   oauth2_param_names: string[], oauth2_header: ?string,
  *   oauth2_audience: ?string, oauth2_send_as: ?string, tls_expires_at: ?string, tls_ca: boolean,
  *   rate_limit: ?number, status: string, circuit: string, attempts: number, failed_attempts: number,
  *   credentials: ?boolean, previous_secret_until: ?string, paused_by: ?string, pause_reason: ?string,

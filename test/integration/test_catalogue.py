@@ -54,7 +54,7 @@ def test_an_example_goes_to_one_endpoint_whatever_it_subscribes_to(db, receiver)
 
     (request,) = receiver.wait_for(1)
     assert (request.id, request.path, request.json["type"]) == (message_id, "/a", "paid")
-    assert request.body.endswith(b'"data":{"b": 1,  "a": 2}}')
+    assert request.body.endswith(b'"data":{"b": 1,  "a": 2},"test":true}')
     assert db.value("SELECT count(*) FROM vector_deliveries") == 1
     for arguments, state in [("'paid', 'globex'", "42704"), ("'nothing'", "42704"), ("'bare'", "55000")]:
         assert db.error(f"SELECT vector_send_example(%s, {arguments})", endpoint).pgcode == state
@@ -77,3 +77,28 @@ def test_unknown_types_are_allowed_warned_of_or_refused(cluster):
         assert [notice.splitlines()[0] for notice in session.notices] == [
             'WARNING:  event type "t.deleted" is not in the catalogue']
     assert db.value("SELECT count(*) FROM vector_messages") == 9
+
+
+def test_types_may_share_an_id_or_an_anchor_and_each_keeps_its_meaning(db):
+    def schemas(kind):
+        value, base = {"type": kind}, "https://example.com/"
+        return [{"$id": base + "order#", "$defs": {"v": value}, "properties": {"v": {"$ref": "#/$defs/v"}}},
+                {"$id": base + "self", "$defs": {"v": value}, "properties": {"v": {"$ref": base + "self#/$defs/v"}}},
+                {"$defs": {"v": {"$id": base + "part", "$defs": {"w": value}, "allOf": [{"$ref": "#/$defs/w"}]}},
+                 "properties": {"v": {"$ref": base + "part"}}},
+                {"$defs": {"v": {"$anchor": "v", **value}}, "properties": {"v": {"$ref": "#v"}}},
+                {"$defs": {"v": {"$id": "#old", **value}}, "properties": {"v": {"$ref": "#old"}}},
+                {"$id": "#", "properties": {"v": {"$id": "#/properties/v", **value}}}]
+
+    types = {f"{kind}.{n}": schema for kind in ("number", "string") for n, schema in enumerate(schemas(kind))}
+    for name, schema in types.items():
+        db.sql("SELECT vector_event_type_define(%s, schema => %s)", name, schema)
+    document = db.value("SELECT vector_event_types_openapi()")
+    assert document["components"]["schemas"]["number.1"] == types["number.1"]
+    assert run_node(VALIDATE, [document]) == [{"valid": True, "version": "3.1"}]
+    assert run_node("""
+        const ajv = new (require('ajv/dist/2020'))({ strict: false });
+        ajv.addSchema({ $defs: input, $id: 'https://example.com/openapi' });
+        return Object.keys(input).map(name => [name, ajv.validate(`https://example.com/openapi#/$defs/${name}`, { v: 1 })]);
+        """, document["components"]["schemas"]) == [
+        [name, name.startswith("number")] for name in types]

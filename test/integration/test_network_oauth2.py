@@ -169,3 +169,36 @@ def test_the_client_is_checked_shown_and_taken_off(db, receiver):
     db.sql("SELECT vector_endpoint_update(%s, reset => '{oauth2}'); SELECT vector_send('x', '{}')", endpoint_id)
     assert "authorization" not in receiver.wait_for(1)[0].headers
     assert db.row("SELECT oauth2, oauth2_request FROM vector_internal.endpoints") == (None, None)
+
+
+def test_params_reach_the_token_server_and_the_token_may_have_its_own_header(db, receiver):
+    receiver.script("/token", issuer())
+    params = json.dumps({"resource": ["https://a.test/?x=1&y", "urn:b"], "password": "hush", "n": 1})
+    endpoint_id = endpoint(db, receiver.url("/hook"), receiver.url("/token"),
+                           options=f", params => '{params}', header => ' X-Auth-Token: '")
+    change = f"SELECT vector_endpoint_set_oauth2('{endpoint_id}', %s)"
+
+    def exchange():
+        receiver.clear()
+        db.sql("SELECT vector_send('x', '1')")
+        token, request = receiver.wait_for(2)
+        return parse_qs(token.body.decode()), request.headers["X-Auth-Token"], request.headers["Authorization"]
+
+    db.sql(change % "scope => 'write'")
+    db.sql("SELECT vector_endpoint_set_header(%s, 'Authorization', 'Key k')", endpoint_id)
+    assert exchange() == ({"grant_type": ["client_credentials"], "scope": ["write"], "password": ["hush"], "n": ["1"],
+                           "resource": ["https://a.test/?x=1&y", "urn:b"]}, "t1", "Key k")
+    assert db.row("SELECT oauth2_param_names, oauth2_header, e::text ~ 'hush' FROM vector_endpoints e") == (
+        ["n", "password", "resource"], "X-Auth-Token", False)
+
+    for arguments, message in [
+        ("""params => '{"grant_type": "password"}'""", "cannot set"), ("params => '[]'", "JSON object"),
+        ("""params => '{"a": {}}'""", "JSON object for a"), ("""params => '{"a&b": "c"}'""", "form field"),
+        ("header => 'Host'", "set for you"), ("reset => '{header}'", "sent twice"),
+        ("'http://127.0.0.2/token', client_secret => 's'", "params is missing"),
+    ]:
+        assert message in str(db.error(change % arguments)), arguments
+
+    db.sql("SELECT vector_endpoint_set_header(%s, 'Authorization', NULL)", endpoint_id)
+    db.sql(change % "reset => '{params,header,scope}'")
+    assert exchange() == ({"grant_type": ["client_credentials"]}, None, "Bearer t2")

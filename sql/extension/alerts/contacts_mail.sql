@@ -59,7 +59,8 @@ BEGIN
                              vector_internal.escape_html(sentences)), E'\n' ORDER BY place),
            CASE cardinality(news) WHEN 1 THEN min(url) END
     INTO text, html, subject
-    FROM (SELECT n.place, vector_internal.news_sentences(n.item, coalesce(settings.time_zone, 'UTC')) AS sentences,
+    FROM (SELECT n.place, vector_internal.news_sentences(
+                     n.item, coalesce(vector_internal.usable_time_zone(settings.time_zone), 'UTC')) AS sentences,
                  (SELECT vector_internal.one_line(vector_internal.without_query(e.shown_url), 100)
                   FROM vector_internal.endpoints e WHERE e.id = (n.item).endpoint_id) AS url,
                  vector_internal.dashboard_link(notifier.dashboard_url, tenant, (n.item).endpoint_id) AS page

@@ -1,4 +1,4 @@
--- Which URLs are a chat's.  The update from 0.1.0 includes this ahead of the other code.
+-- Which URLs are a chat's.
 
 CREATE FUNCTION vector_internal.is_chat(format text) RETURNS boolean LANGUAGE sql IMMUTABLE
     RETURN format IN ('slack', 'teams', 'discord');
@@ -7,6 +7,11 @@ CREATE FUNCTION vector_internal.is_chat(format text) RETURNS boolean LANGUAGE sq
 CREATE FUNCTION vector_internal.hide_chat_path(shown_url text, format text DEFAULT 'json') RETURNS text
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN vector_internal.is_chat(format) AND shown_url <> 'poll'
-                  OR shown_url COLLATE "C" ~* ('^https://(hooks\.slack\.com|([^/]*\.)?discord(app)?\.com|[^/]*\.'
-                                               '(webhook\.office|logic\.azure|api\.powerplatform)\.com)(:443)?/')
+                  OR shown_url COLLATE "C" ~* (
+                      '^https://([^/]*\.)?(hooks\.slack(-gov)?\.com|discord(app)?\.com|chat\.googleapis\.com'
+                      '|(webhook|outlook)\.office(365)?\.(com|us)|logic\.azure\.(com|us|cn)|api\.appsplatform\.us'
+                      '|powerplatform\.(com|microsoft\.us|partner\.microsoftonline\.cn)'
+                      '|api\.telegram\.org|webexapis\.com|hooks\.chime\.aws|oapi\.dingtalk\.com'
+                      '|open\.(feishu\.cn|larksuite\.com)|qyapi\.weixin\.qq\.com)\.?(:443)?/')
                 THEN vector_internal.url_origin(shown_url) || '/...' ELSE shown_url END;
+CALL vector_setup.allow('any reader', 'is_chat', 'hide_chat_path', 'url_origin');

@@ -38,7 +38,8 @@ CREATE FUNCTION vector_internal.report_failure(endpoint_id uuid, delivery_id uui
                                                reason text, last_error text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM vector_internal.raise_endpoint_event('delivery.failed', endpoint_id, jsonb_strip_nulls(jsonb_build_object(
-        'delivery_id', delivery_id, 'message_id', m.id, 'event_type', m.event_type, 'url', m.shown_url,
+        'delivery_id', delivery_id, 'message_id', m.id, 'event_type', m.event_type,
+        'url', vector_internal.hide_chat_path(m.shown_url),
         'attempts', attempts, 'reason', reason, 'last_error', last_error)))
     FROM vector_internal.messages m WHERE m.id = message_id;
 END $$;

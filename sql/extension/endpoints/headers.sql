@@ -5,7 +5,7 @@ CREATE FUNCTION vector_internal.check_header_names(e vector_internal.endpoints) 
 DECLARE
     names constant text[] := ARRAY(SELECT jsonb_object_keys(e.headers)) || array_remove(
         vector_internal.scheme_headers(e.signature_scheme, e.signature_header, e.signature_options) || e.type_header
-        || CASE WHEN e.oauth2 IS NOT NULL THEN 'Authorization' END,
+        || CASE WHEN e.oauth2 IS NOT NULL THEN coalesce(e.oauth2 ->> 'header', 'Authorization') END,
         NULL);
 BEGIN
     PERFORM vector_internal.refuse(

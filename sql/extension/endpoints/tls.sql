@@ -49,19 +49,19 @@ BEGIN
 END $$;
 
 -- Returns when the last of the certificates expires.  The issuer's clock may be a little ahead of ours.
-CREATE FUNCTION vector_internal.check_validity(argument text, certificates text[]) RETURNS timestamptz
-    LANGUAGE plpgsql AS $$
+CREATE FUNCTION vector_internal.check_validity(argument text, certificates text[], part text DEFAULT NULL)
+    RETURNS timestamptz LANGUAGE plpgsql AS $$
 DECLARE
     valid record;
 BEGIN
     SELECT min(times[1]) AS since, max(times[2]) AS until INTO valid
     FROM unnest(certificates) c, vector_internal.certificate_validity(c) times;
     IF valid.until < clock_timestamp() THEN
-        PERFORM vector_internal.refuse(format('%s expired at %s', argument, valid.until), 'Give a current one.',
-                                       field => argument);
+        PERFORM vector_internal.refuse(format('%s%s expired at %s', argument, part, valid.until),
+                                       'Give a current one.', field => argument);
     ELSIF valid.since > clock_timestamp() + interval '1 hour' THEN
-        PERFORM vector_internal.refuse(format('%s is not valid until %s', argument, valid.since), 'Set it then.',
-                                       field => argument);
+        PERFORM vector_internal.refuse(format('%s%s is not valid until %s', argument, part, valid.since),
+                                       'Set it then.', field => argument);
     END IF;
     RETURN valid.until;
 END $$;
@@ -101,7 +101,9 @@ BEGIN
                                        'Give the client''s certificate first, then its chain, and its own key.',
                                        field => 'key');
     END IF;
-    e.tls_expires_at := vector_internal.check_validity('certificate', chain[:1]);
+    e.tls_expires_at := (SELECT min(vector_internal.check_validity('certificate', ARRAY[link],
+                                                                   CASE WHEN n > 1 THEN ' has a chain that' END))
+                         FROM unnest(chain) WITH ORDINALITY c (link, n));
     e.tls_certificate := array_to_string(chain, '');
     e.tls_key := vector_internal.seal(key);
     RETURN e;

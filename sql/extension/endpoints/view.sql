@@ -25,7 +25,9 @@ CREATE VIEW @extschema@.vector_endpoints WITH (security_barrier) AS
            e.disabled_by, e.disable_note,
            (SELECT f.failing_since FROM vector_internal.outages f WHERE f.endpoint_id = e.id) AS failing_since,
            e.enabled AND e.catch_up_at IS NOT NULL AS catching_up,
-           e.labels
+           e.labels,
+           ARRAY(SELECT jsonb_array_elements_text(nullif(e.oauth2 -> 'param_names', 'null'))) AS oauth2_param_names,
+           e.oauth2 ->> 'header' AS oauth2_header
     FROM vector_internal.endpoints e
     LEFT JOIN vector_internal.outages o ON o.endpoint_id = e.id AND o.generation = e.generation
     WHERE vector_internal.may_see(e.tenant, vector_internal.kind('webhook'))

@@ -22,7 +22,10 @@ BEGIN
 END $$;
 
 CREATE VIEW @extschema@.vector_events WITH (security_barrier) AS
-    SELECT id, kind, endpoint_id, tenant, data, created_at
+    SELECT id, kind, endpoint_id, tenant,
+           jsonb_set_lax(data, '{url}', to_jsonb(vector_internal.hide_chat_path(data ->> 'url')), false,
+                         'return_target') AS data,
+           created_at
     FROM vector_internal.events
     WHERE vector_internal.may_see(tenant);
 CALL vector_setup.expose('vector_events', 'any reader',

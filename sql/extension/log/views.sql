@@ -53,7 +53,8 @@ CALL vector_setup.expose('vector_attempts', 'any reader, manager', 'every reques
 CREATE VIEW @extschema@.vector_dead_letters AS
     SELECT h.delivery_id AS id, h.message_id, h.endpoint_id, h.tenant,
            (SELECT m.event_type FROM vector_internal.messages m WHERE m.id = h.message_id) AS event_type,
-           coalesce((SELECT m.shown_url FROM vector_internal.messages m WHERE m.id = h.message_id),
+           coalesce((SELECT vector_internal.hide_chat_path(m.shown_url)
+                     FROM vector_internal.messages m WHERE m.id = h.message_id),
                     (SELECT e.shown_url FROM vector_internal.endpoints e WHERE e.id = h.endpoint_id)) AS destination,
            h.error AS failure_reason, h.attempts AS total_attempts,
            (SELECT max(a.logged_at) FROM vector_internal.history a

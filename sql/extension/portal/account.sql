@@ -7,7 +7,8 @@ CREATE FUNCTION vector_internal.portal_session(
     OUT schemes text[])
     LANGUAGE sql @by_index@
 BEGIN ATOMIC
-    SELECT portal_session.tenant, t.name, t.time_zone, CASE WHEN t.paused_until > now() THEN t.paused_until END,
+    SELECT portal_session.tenant, t.name, vector_internal.usable_time_zone(t.time_zone),
+           CASE WHEN t.paused_until > now() THEN t.paused_until END,
            vector_internal.portal_endpoint_cap(portal_session.tenant), (token).tenant IS NULL, (token).read_only,
            (token).actor, (token).expires_at, CASE WHEN t.paused_until > now() THEN t.pause_reason END, t.rate_limit,
            CASE WHEN t.rate_limit IS NOT NULL THEN t.limit_reason END, vector_internal.scheme_names()

@@ -107,8 +107,8 @@ BEGIN
     -- By the tenant's clock, so a bar is longer or shorter where that is put back or forward.
     starts := ARRAY(
         SELECT bar AT TIME ZONE zone
-        FROM coalesce((SELECT t.time_zone FROM vector_internal.tenants t WHERE t.tenant = portal_chart.tenant),
-                      'UTC') zone,
+        FROM coalesce((SELECT vector_internal.usable_time_zone(t.time_zone)
+                       FROM vector_internal.tenants t WHERE t.tenant = portal_chart.tenant), 'UTC') zone,
              date_bin(width, now() AT TIME ZONE zone, 'epoch') last_bar,
              generate_series(last_bar - days * interval '24 hours' + width, last_bar, width) bar
         ORDER BY 1);

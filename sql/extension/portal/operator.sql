@@ -50,7 +50,8 @@ CREATE FUNCTION vector_internal.portal_dead_letters(tenant text, before uuid DEF
 BEGIN ATOMIC
     SELECT h.delivery_id, h.message_id, h.endpoint_id, h.tenant, m.event_type,
            h.kind IN (vector_internal.kind('webhook'), vector_internal.kind('test')),
-           coalesce(m.shown_url, e.shown_url), h.error, h.attempts, vector_internal.id_time(h.delivery_id)
+           coalesce(vector_internal.hide_chat_path(m.shown_url), e.shown_url),
+           h.error, h.attempts, vector_internal.id_time(h.delivery_id)
     FROM (SELECT f.delivery_id, f.message_id, f.endpoint_id, f.tenant, f.kind, f.error, f.attempts
           FROM vector_internal.history f
           WHERE f.status = 'failed' AND f.kind <> vector_internal.kind('alert')

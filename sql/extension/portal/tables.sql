@@ -50,7 +50,8 @@ CREATE TYPE vector_internal.portal_endpoint AS (
     labels jsonb,
     credentials boolean, previous_secret_until timestamptz, paused_by text, pause_reason text, disabled_by text,
     disable_note text, failing_since timestamptz, missed bigint, oldest_missed_at timestamptz, retrying bigint,
-    next_attempt_at timestamptz, asked_at timestamptz, catching_up boolean);
+    next_attempt_at timestamptz, asked_at timestamptz, catching_up boolean,
+    oauth2_param_names text[], oauth2_header text);
 CREATE TYPE vector_internal.portal_attempt AS (
     attempt int, attempted_at timestamptz, duration_ms float8, success boolean, status_code int, error text,
     response_body text);

@@ -14,6 +14,16 @@ BEGIN
     RETURN spelling;
 END $$;
 
+-- A stored name can vanish with an update of the system's time zones.
+CREATE FUNCTION vector_internal.usable_time_zone(zone text) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    PERFORM pg_catalog.timezone(zone, pg_catalog.now());
+    RETURN zone;
+EXCEPTION WHEN invalid_parameter_value THEN
+    RETURN 'UTC';
+END $$;
+CALL vector_setup.allow('any reader', 'usable_time_zone');
+
 -- Returns a tenant's settings, and keeps others from changing them until save_tenant has been committed.
 CREATE FUNCTION vector_internal.lock_tenant(tenant text) RETURNS vector_internal.tenants LANGUAGE plpgsql AS $$
 DECLARE
@@ -106,7 +116,8 @@ BEGIN
 END $$;
 
 CREATE VIEW vector_internal.scoped_tenants WITH (security_barrier) AS
-    SELECT tenant, name, time_zone FROM vector_internal.tenants WHERE vector_internal.may_see(tenant);
+    SELECT tenant, name, vector_internal.usable_time_zone(time_zone) AS time_zone
+    FROM vector_internal.tenants WHERE vector_internal.may_see(tenant);
 CALL vector_setup.allow('any reader', 'scoped_tenants');
 
 CREATE VIEW @extschema@.vector_tenants WITH (security_barrier) AS

@@ -49,9 +49,13 @@ keep_pem(char **next, const Row *endpoint, Span pem)
 static void
 read_token_request(OAuth2Client *client, char *lines)
 {
+	const char *form;
+
 	client->token_url = strsep(&lines, "\n");
 	client->login = strsep(&lines, "\n");
-	client->form = span_of(lines != NULL ? lines : "");
+	form = strsep(&lines, "\n");
+	client->form = span_of(form != NULL ? form : "");
+	client->token_header = lines;
 	if (client->login != NULL && client->login[0] == '\0')
 		client->login = NULL;
 }

@@ -29,6 +29,7 @@ typedef struct Token
 	/* While any wait, fetch is under way, on the memory of the first. */
 	dlist_head waiting;
 	HttpExchange fetch;
+	const OAuth2Client *fetch_client;
 	struct curl_slist fetch_headers[2];
 } Token;
 
@@ -110,9 +111,11 @@ take_answer(Token *token, char problem[CURL_ERROR_SIZE])
 				 MAX_TOKEN_ANSWER_BYTES, MAX_TOKEN_BYTES);
 	else
 	{
+		const char *token_header = token->fetch_client->token_header;
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-		token->header = psprintf("Authorization: Bearer %s", answer.access_token);
+		token->header = token_header != NULL ? psprintf("%s: %s", token_header, answer.access_token) :
+											   psprintf("Authorization: Bearer %s", answer.access_token);
 		token->renew_at = clock_now() + answer.usable_us;
 		MemoryContextSwitchTo(caller);
 	}
@@ -160,6 +163,7 @@ start_fetch(Token *token, const HttpExchange *exchange)
 
 	discard(&token->header);
 	token->generation = client->generation;
+	token->fetch_client = client;
 	token->fetch_headers[0] = (struct curl_slist){client->login, &token->fetch_headers[1]};
 	token->fetch_headers[1] = (struct curl_slist){(char *) "Accept: application/json", NULL};
 	token->fetch = (HttpExchange){.request = {.url = client->token_url,

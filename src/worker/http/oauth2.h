@@ -17,6 +17,7 @@ typedef struct OAuth2Client
 	const char *token_url;
 	char *login; /* a header line, or NULL */
 	Span form;
+	const char *token_header; /* which carries the bare token; NULL for Authorization: Bearer */
 
 	/* Private, and zero at first. */
 	struct curl_slist bearer;
