@@ -10,7 +10,7 @@ typedef struct GateCall
 {
 	Oid role;
 	const char *search_path;
-	bool as_manager; /* it may reach only webhooks */
+	bool as_manager;   /* it may reach only webhooks */
 	bool for_provider; /* it is no customer's, even so */
 	bool audited;
 } GateCall;

@@ -71,13 +71,17 @@ retry_row(Store *store, Row *delivery, int attempt_number, TimestampTz failed_at
 	return retry;
 }
 
-/* It was made due ahead of its time, or it was due already and held, as by the circuit that the asking closed. */
+/*
+ * It was made due ahead of its time, or it was due already and held, as by the circuit that the asking closed.  After
+ * the clock was set back, an asking that lies ahead would make every attempt free, and so repeat it without a pause.
+ */
 bool
 retry_was_asked_for(const Row *delivery, TimestampTz started_at, TimestampTz asked_at)
 {
 	TimestampTz due_at = row_time(delivery, QUEUE_DUE_AT);
 
-	return row_time(delivery, QUEUE_REGULAR_DUE_AT) > started_at || (due_at != DUE_TEST && due_at <= asked_at);
+	return row_time(delivery, QUEUE_REGULAR_DUE_AT) > started_at ||
+		   (due_at != DUE_TEST && due_at <= asked_at && asked_at <= started_at);
 }
 
 Row *

@@ -128,8 +128,8 @@ class Week:
         for server in filter(lambda server: server.disabled, SERVERS):
             endpoint, at = self._endpoints[server], self._now - server.disabled * HOUR
             session.sql("""UPDATE vector_internal.endpoints
-                           SET enabled = false, disabled_at = %s,
-                               disabled_reason = 'unreachable: no answer for longer than vector.disable_unreachable_after'
+                           SET enabled = false, disabled_at = %s, disabled_reason =
+                               'unreachable: no answer for longer than vector.disable_unreachable_after'
                            WHERE id = %s""", at, endpoint)
             session.sql("""INSERT INTO vector_internal.outages (endpoint_id, generation, failure_streak, failing_since)
                            VALUES (%s, 0, 0, %s)""", endpoint, self._now - server.outage[0] * HOUR)

@@ -74,7 +74,8 @@ def test_the_route_covers_any_number_in_steps_and_what_is_cancelled_behind_it(db
     # The provider's cancel ends it.
     db.sql("SELECT vector_endpoint_disable(%s, 'a')", endpoint)
     with db.connect() as session, session.transaction():
-        Client(session, session.value("SELECT vector_operator_token()")).ok("POST", f"/api/endpoints/{endpoint}/catch-up")
+        operator = Client(session, session.value("SELECT vector_operator_token()"))
+        operator.ok("POST", f"/api/endpoints/{endpoint}/catch-up")
         session.sql("SELECT vector_cancel_all(endpoint_id => %s)", endpoint)
     db.wait_for("SELECT count(*) FROM vector_internal.tasks", 0)
     assert db.row(HEALTH)[1:] == (2101, 0)
@@ -191,14 +192,16 @@ def test_the_update_finds_what_is_missed_and_who_stopped_what(cluster):
            failed, resent)
     db.sql("""INSERT INTO vector_internal.history (delivery_id, message_id, endpoint_id, logged_at, attempts,
                                                    duration_us, attempted, success, kind, status, tenant)
-              VALUES (vector_internal.new_id(), %s, %s, now(), 1, 10, true, true, 'w', 'succeeded', 'a')""", resent, off)
+              VALUES (vector_internal.new_id(), %s, %s, now(), 1, 10, true, true, 'w', 'succeeded', 'a')""",
+           resent, off)
     before = db.rows("SELECT id, status, attempts, last_error, finished_at FROM vector_deliveries ORDER BY id")
 
     db.sql(re.search(r"CREATE INDEX CONCURRENTLY history_missed[^;]*", (ROOT / "docs/updating.md").read_text())[0])
     db.sql("ALTER EXTENSION vector UPDATE")
     assert db.rows("SELECT id, status, attempts, last_error, finished_at FROM vector_deliveries ORDER BY id") == before
     assert db.row(HEALTH) == ("disabled", 2, 0)
-    assert db.rows("SELECT disabled_by, paused_by, previous_secret_until > now() FROM vector_endpoints ORDER BY id") == [
+    assert db.rows("SELECT disabled_by, paused_by, previous_secret_until > now() "
+                   "FROM vector_endpoints ORDER BY id") == [
         ("provider", None, None), (None, "customer", None), (None, "provider", True)]
     with db.connect(user="page") as page:
         assert page.rows("SELECT * FROM vector_log('own')") == []

@@ -46,7 +46,8 @@ class World:
 
     def add(self, tenant):
         path = f"/{len(self.endpoints)}"
-        e = Endpoint(self.session.value("SELECT vector_endpoint_create(%s, %s)", self.receiver.url(path), tenant), tenant)
+        url = self.receiver.url(path)
+        e = Endpoint(self.session.value("SELECT vector_endpoint_create(%s, %s)", url, tenant), tenant)
 
         def answer(request):
             if request.id not in e.owed or request.id in e.got:

@@ -93,14 +93,14 @@ def test_nothing_sends_a_retracted_message_again(db, receiver, manager, customer
     db.wait_for("SELECT count(*) FROM vector_attempts", 2)
     assert db.value("SELECT sum(missed) FROM vector_health()") == 2
 
-    assert db.error("SELECT vector_retract(NULL)").pgcode == db.error("SELECT vector_retract('{NULL}')").pgcode == "22004"
+    assert [db.error("SELECT vector_retract(%s)", ids).pgcode for ids in (None, "{NULL}")] == ["22004"] * 2
     assert manager.error("SELECT vector_retract(ARRAY[%s::uuid], 'a')", bad).pgcode == "42501"
     assert db.value("SELECT vector_retract(%s::uuid[], 'a')", [bad, bad, foreign]) == 1
     assert db.rows("SELECT tenant, details FROM vector_audit WHERE action = 'message.retract'") == [
         ("a", {"messages": 1})]
     assert db.value("SELECT vector_retract(ARRAY[%s::uuid])", bad) == 0
-    assert db.row("SELECT sum(missed), sum(pending), (SELECT count(*) FROM vector_dead_letters) FROM vector_health()") == (
-        0, 0, 0)
+    assert db.row("SELECT sum(missed), sum(pending), (SELECT count(*) FROM vector_dead_letters) "
+                  "FROM vector_health()") == (0, 0, 0)
 
     create(db, receiver, "/new")
     assert db.row("SELECT sum(r.matched), sum(vector_replay(id, '-infinity')) "

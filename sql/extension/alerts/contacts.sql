@@ -4,7 +4,7 @@
 -- each endpoint stands with what the tenant was last told, and puts all that differs in one mail.  So an endpoint that
 -- flaps, or many that fail together, give no more mail than one.
 
--- How long a review waits for changes that come together, and how long an endpoint must work before it counts as mended.
+-- How long a review waits for changes that come together, and an endpoint must work before it counts as mended.
 CREATE FUNCTION vector_internal.contacts_patience() RETURNS interval LANGUAGE sql IMMUTABLE RETURN interval '2 seconds';
 
 -- A tenant's own notifier goes before the one for all, so that nobody gets two mails.  Null if it has no contacts.
@@ -68,7 +68,8 @@ CREATE FUNCTION vector_internal.review_troubled(only_tenant text) RETURNS void
     LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 BEGIN
     PERFORM vector_internal.plan_review(t.tenant)
-    FROM (SELECT DISTINCT e.tenant FROM vector_internal.endpoints e JOIN vector_internal.outages o ON o.endpoint_id = e.id
+    FROM (SELECT DISTINCT e.tenant
+          FROM vector_internal.endpoints e JOIN vector_internal.outages o ON o.endpoint_id = e.id
           WHERE only_tenant IS NULL OR e.tenant = only_tenant) t
     WHERE (vector_internal.contacts_notifier(t.tenant)).id IS NOT NULL;
 END $$;
@@ -77,9 +78,9 @@ CREATE FUNCTION vector_internal.review_resumed(made_in bigint) RETURNS void LANG
     RETURN vector_internal.review_troubled(NULL);
 CALL vector_setup.register('resuming', 'review_resumed');
 
--- Whether the last attempt of an endpoint that has failed since then probably failed on our side.  So it did if the proxy
--- could not be used.  It also did if no request at all has had an answer, and either the proxy could not get through or
--- several hosts went silent together.
+-- Whether the last attempt of an endpoint that has failed since then probably failed on our side.  So it did if the
+-- proxy could not be used.  It also did if no request at all has had an answer, and either the proxy could not get
+-- through or several hosts went silent together.
 CREATE FUNCTION vector_internal.is_our_failure(attempt vector_internal.history, since timestamptz)
     RETURNS boolean LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
@@ -177,7 +178,8 @@ BEGIN
     PERFORM vector_internal.queue_mail(contact.emails, m.subject, m.text, m.html, contact.tenant, notifier.id)
     FROM vector_internal.contacts_mail(notifier, contact.tenant, news) m;
 
-    DELETE FROM vector_internal.contact_notices WHERE endpoint_id = ANY (ARRAY(SELECT n.endpoint_id FROM unnest(news) n));
+    DELETE FROM vector_internal.contact_notices
+    WHERE endpoint_id = ANY (ARRAY(SELECT n.endpoint_id FROM unnest(news) n));
     INSERT INTO vector_internal.contact_notices (endpoint_id, tenant, state, told_at)
     SELECT n.endpoint_id, contact.tenant, n.state, clock_timestamp() FROM unnest(news) n WHERE n.state <> 'working';
 

@@ -1,8 +1,8 @@
 -- The mail that a tenant's contacts get.  Its reader is a customer: of an error it gives only the cause.
 
 CREATE FUNCTION vector_internal.count_webhooks(number bigint, at_most bigint) RETURNS text LANGUAGE sql STABLE
-    RETURN concat(CASE WHEN number > at_most THEN 'more than ' END, vector_internal.format_count(least(number, at_most)),
-                  ' webhook', CASE WHEN number <> 1 THEN 's' END);
+    RETURN concat(CASE WHEN number > at_most THEN 'more than ' END,
+                  vector_internal.format_count(least(number, at_most)), ' webhook', CASE WHEN number <> 1 THEN 's' END);
 
 -- How an endpoint stands, what it lacks, and what its owner can do.
 CREATE FUNCTION vector_internal.news_sentences(news vector_internal.contact_news, zone text) RETURNS text
@@ -26,8 +26,10 @@ BEGIN
         CASE WHEN news.state <> 'working' THEN 'The last error was: ' || cause || '.' END,
         CASE WHEN missed > 0 THEN format('It has missed %s.', vector_internal.count_webhooks(missed, at_most))
              WHEN news.state = 'working' THEN 'It has missed nothing.' END,
-        CASE WHEN waiting > 0 THEN format('It still has %s to come.', vector_internal.count_webhooks(waiting, at_most)) END,
-        CASE WHEN news.state <> 'working' THEN 'Once your server is fixed, one press on its page sends all that it lacks.'
+        CASE WHEN waiting > 0
+             THEN format('It still has %s to come.', vector_internal.count_webhooks(waiting, at_most)) END,
+        CASE WHEN news.state <> 'working'
+             THEN 'Once your server is fixed, one press on its page sends all that it lacks.'
              WHEN missed > 0 THEN 'One press on its page sends what it missed.' END);
 END $$;
 
@@ -70,5 +72,6 @@ BEGIN
 
     subject := concat_ws(' ', vector_internal.one_line(notifier.subject_prefix, 100), concat_ws(': ', title, subject));
     text := concat_ws(E'\n\n', title || E'\n' || account, text, more || coalesce(E'\n' || link, '')) || E'\n';
-    html := vector_internal.html_page(title, account, title, concat(html, '<p style="margin:0">' || more || '</p>'), link);
+    html := vector_internal.html_page(title, account, title,
+                                      concat(html, '<p style="margin:0">' || more || '</p>'), link);
 END $$;

@@ -48,7 +48,7 @@ BEGIN
     IF n.kind = 'contacts' THEN
         IF target IS NOT NULL OR kinds IS NOT NULL THEN
             PERFORM vector_internal.refuse('a notifier of kind contacts takes no target and no kinds',
-                                           'Pass NULL: it tells the addresses of vector_tenant_contact about endpoints.');
+                                           'Pass NULL: it writes to the addresses given to vector_tenant_contact.');
         END IF;
         -- It hears of no event: see contacts.sql.
         n.kinds := '{}';
@@ -80,7 +80,7 @@ BEGIN
     RETURN n.id;
 END $$;
 CALL vector_setup.expose('vector_notifier_create', 'admin',
-    'send alerts to a Slack URL, a webhook URL, email addresses, a function(jsonb) or tenants'' contacts; returns its id');
+    'send alerts to a Slack URL, a webhook URL, mail, a function(jsonb) or tenants'' contacts; returns its id');
 
 CREATE FUNCTION vector_internal.find_notifier(notifier_id uuid, tenant text) RETURNS vector_internal.notifiers
     LANGUAGE plpgsql AS $$
@@ -114,7 +114,8 @@ DECLARE
 BEGIN
     IF notifier.kind = 'contacts' THEN
         notifier.kind := 'email';
-        notifier.recipients := (SELECT c.emails FROM vector_internal.tenant_contacts c WHERE c.tenant = notifier.tenant);
+        notifier.recipients := (SELECT c.emails FROM vector_internal.tenant_contacts c
+                                WHERE c.tenant = notifier.tenant);
         IF notifier.recipients IS NULL THEN
             PERFORM vector_internal.refuse('only the notifier of one tenant, which has contacts, can be tested',
                                            'Create one with a tenant of your own, so that no customer gets the test.');

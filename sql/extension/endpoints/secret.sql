@@ -34,7 +34,8 @@ CREATE FUNCTION vector_internal.vector_endpoint_rotate_secret(
 DECLARE
     most_previous constant int := 5;
     old constant vector_internal.endpoints := vector_internal.find_endpoint(endpoint_id, tenant, for_update => true);
-    old_secret constant text := CASE WHEN vector_internal.can_open(old.secret) THEN vector_internal.unseal(old.secret) END;
+    old_secret constant text := CASE WHEN vector_internal.can_open(old.secret)
+                                     THEN vector_internal.unseal(old.secret) END;
     new_secret text := coalesce(vector_internal.clean_secret(secret, old.signing),
                                 vector_internal.new_secret(old.signing));
     kept record;

@@ -108,7 +108,7 @@ END $$;
 
 CREATE FUNCTION vector_internal.catch_up_step() RETURNS int LANGUAGE sql IMMUTABLE RETURN 2000;
 
--- Does all of it, or with at_most only the first step.  The circuit closes last, since that does not wait for the commit.
+-- Does all of it, or with at_most only the first step.  The circuit closes last, as that awaits no commit.
 CREATE FUNCTION vector_internal.catch_up(endpoint_id uuid, tenant text, since timestamptz, at_most int,
                                          OUT delivery_ids uuid[], OUT requeued bigint, OUT hastened bigint)
     LANGUAGE plpgsql @by_index@ AS $$
@@ -137,7 +137,8 @@ BEGIN ATOMIC
     SELECT vector_internal.find_endpoint(endpoint_id, tenant), vector_internal.require('dry_run', dry_run);
     SELECT vector_internal.audit('endpoint.reenable_and_recover', tenant, endpoint_id,
                                  jsonb_build_object('since', since, 'dry_run', nullif(dry_run, false)));
-    SELECT matched, requeued, jsonb_strip_nulls(jsonb_build_object(endpoint_id, nullif(matched, 0))), delivery_ids, false
+    SELECT matched, requeued, jsonb_strip_nulls(jsonb_build_object(endpoint_id, nullif(matched, 0))),
+           delivery_ids, false
     FROM (SELECT c.delivery_ids, c.requeued FROM vector_internal.catch_up(endpoint_id, tenant, since, NULL) c
           WHERE NOT dry_run
           UNION ALL
@@ -146,7 +147,7 @@ BEGIN ATOMIC
          LATERAL (SELECT cardinality(delivery_ids)::bigint) counted (matched);
 END;
 CALL vector_setup.expose('vector_reenable_and_recover', 'manager',
-    'the server is fixed: enable the endpoint, close its circuit, and send all that it missed or that waits for a retry');
+    'the server is fixed: enable it, close its circuit, and send all that it missed or that waits for a retry');
 
 -- The same for the portal, at a bounded cost.  Returns how many deliveries the first step has made due.
 CREATE FUNCTION vector_internal.portal_catch_up(endpoint_id uuid, tenant text DEFAULT NULL) RETURNS bigint LANGUAGE sql

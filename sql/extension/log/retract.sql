@@ -9,7 +9,8 @@ DECLARE
     retracted bigint := 0;
     tenants text[] := '{}'::text[];
 BEGIN
-    PERFORM vector_internal.require('message_ids', message_ids), vector_internal.require_read_committed('vector_retract');
+    PERFORM vector_internal.require('message_ids', message_ids),
+            vector_internal.require_read_committed('vector_retract');
     PERFORM vector_internal.require('an element of message_ids', id) FROM unnest(message_ids) id WHERE id IS NULL;
 
     FOR batch IN
@@ -18,7 +19,8 @@ BEGIN
         GROUP BY n.number ORDER BY n.number
     LOOP
         PERFORM vector_internal.refuse(format('message "%s" is a workflow''s call', m.id),
-                                       'Cancel its run with vector_workflow_cancel.', 'object_not_in_prerequisite_state')
+                                       'Cancel its run with vector_workflow_cancel.',
+                                       'object_not_in_prerequisite_state')
         FROM vector_internal.messages m
         WHERE m.id = ANY (batch) AND m.kind = vector_internal.kind('call')
           AND vector_internal.in_scope(m.tenant, vector_retract.tenant);

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "utils/hsearch.h"
 
 #include "limits/outcome.h"
@@ -48,7 +47,7 @@ Attempt *
 attempt_create(Lane *lane, const Row *delivery)
 {
 	Attempt *attempt = hash_search(attempts, row_uuid(delivery, QUEUE_ID), HASH_ENTER, NULL);
-	TimestampTz now = GetCurrentTransactionStartTimestamp();
+	TimestampTz now = GetCurrentTimestamp();
 
 	*attempt = (Attempt){.delivery_id = *row_uuid(delivery, QUEUE_ID),
 						 .message_id = *row_uuid(delivery, QUEUE_MESSAGE_ID),
