@@ -7,6 +7,9 @@ const pg = require("pg");
 const app = express();
 const pool = new pg.Pool();
 
+// Without a listener, the loss of an idle connection ends the process.
+pool.on("error", (error) => console.error(error.message));
+
 // Mount it before any other body parser, so that the body arrives as text.
 app.use("/webhooks", express.text({ type: "*/*" }), async (request, response) => {
   const { rows: [answer] } = await pool.query("SELECT * FROM vector_portal($1, $2, $3, $4)",

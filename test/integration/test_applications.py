@@ -1,11 +1,15 @@
 """The examples of docs/applications.md, with the real drivers, on the extension and on the outbox."""
 
 import re
+import shutil
+import subprocess
 import sys
+import urllib.request
 
 import pytest
 
-from harness import ROOT, run, run_node
+from harness import ROOT, free_port, run, run_node, wait_until
+from harness.system import is_listening
 from relaying import OUTBOX
 
 PAGE = (ROOT / "docs/applications.md").read_text()
@@ -30,8 +34,8 @@ def block(heading):
     return re.search(rf"# {heading}\n.*?```\w+\n(.*?)```", PAGE, re.DOTALL)[1]
 
 
-def run_python(db, program, **options):
-    return run(sys.executable, "-c", program, env={**db.cluster.env, "PGDATABASE": db.name}, **options)
+def run_python(db, program, user="postgres", **options):
+    return run(sys.executable, "-c", program, env={**db.cluster.env, "PGDATABASE": db.name, "PGUSER": user}, **options)
 
 
 @pytest.mark.parametrize("way", ["extension", "outbox"])
@@ -44,17 +48,35 @@ def test_each_example_sends_the_invoice(cluster, node_modules, way):
     for step in steps:
         db.sql(step)
     db.sql(block("Sending from an application"))
+    db.sql("CREATE ROLE app LOGIN; GRANT ALL ON invoices TO app; GRANT USAGE ON SCHEMA webhooks TO app")
+    db.sql(re.search(r"test=# (.*)", PAGE)[1])
 
     for heading in ("node-postgres", "Sequelize"):
-        run("node", "-e", block(heading), env={**cluster.env, "PGDATABASE": db.name, "NODE_PATH": str(node_modules)})
-    run_python(db, block("psycopg"))
-    run_python(db, f"{DJANGO_PROJECT}\n{block('Django')}\npay(Invoice.objects.get(id=42))")
+        run("node", "-e", block(heading),
+            env={**cluster.env, "PGDATABASE": db.name, "PGUSER": "app", "NODE_PATH": str(node_modules)})
+    run_python(db, block("psycopg"), "app")
+    run_python(db, f"{DJANGO_PROJECT}\n{block('Django')}\npay(Invoice.objects.get(id=42))", "app")
 
-    query = re.search(r"test=> (.*)", block("Test databases"))[1]
+    query = re.search(r"test=> (.*)", PAGE)[1]
     if way == "extension":
         query = "SELECT event_type, payload, tenant FROM vector_messages"
-    assert db.rows(query) == [("invoice.paid", [{"id": 42, "account_id": 7, "paid": True}], "7")] * 4
+    with db.connect(user="app") as app:
+        assert app.rows(query) == [("invoice.paid", [{"id": 42, "account_id": 7, "paid": True}], "7")] * 4
     assert db.value("SELECT count(*) FROM pg_views WHERE schemaname = 'public'") == 0
+
+
+def test_the_express_example_outlives_a_restart_of_the_database(new_cluster, node_modules):
+    db, port = new_cluster().create_database(), free_port()
+    env = {**db.cluster.env, "PGDATABASE": db.name, "PORT": str(port), "NODE_PATH": str(node_modules)}
+    with subprocess.Popen([shutil.which("node"), ROOT / "docs/examples/express.js"], env=env) as server:
+        try:
+            wait_until(lambda: is_listening(port))
+            for _ in range(2):
+                with urllib.request.urlopen(f"http://127.0.0.1:{port}/webhooks/") as page:
+                    assert page.status == 200
+                db.cluster.restart()
+        finally:
+            server.terminate()
 
 
 def test_the_traps_that_the_page_warns_of(db):

@@ -25,6 +25,7 @@ needs_of() {
 			python3-aiosmtpd py:aiosmtpd
 			python3-psycopg py:psycopg
 			python3-django py:django
+			python3-alembic py:alembic
 			git git
 			dpkg-dev -
 			pgbouncer pgbouncer
