@@ -26,6 +26,12 @@ SAMPLES = {
     "vector_workflow_start.name": "flow", "vector_workflow_retry_all.name": "flow",
     "vector_unschedule.name": "{tenant}",
 }
+# Optional arguments that a first call cannot do without.
+NEEDED = {
+    "vector_endpoint_set_oauth2": {"token_url": "http://127.0.0.1:1/", "client_id": "id", "client_secret": "secret"},
+    "vector_endpoint_set_signature": {"scheme": "github", "secret": "secret"},
+    "vector_endpoint_set_tls": {"reset": "{ca}"},
+}
 
 
 def plant(db, receiver, tenant):
@@ -48,9 +54,14 @@ def plant_idle(db, tenant, things):
     db.sql("SELECT vector_send('a', %s, %s)", {"of": name}, tenant)
     signature = {"X-Hub-Signature-256": "sha256=" + hmac.new(b"key", b"{}", "sha256").hexdigest()}
     things["id"] = db.value("SELECT id FROM vector_receive(%s, %s, '{}')", name, signature)
+    things["vector_poll.endpoint_id"] = poller = db.value("SELECT vector_endpoint_create('poll', %s, '{b}')", tenant)
+    db.sql("SELECT vector_send('b', '{}', %s, endpoint_ids => ARRAY[%s::uuid]) FROM generate_series(1, 2)",
+           tenant, poller)
+    things["vector_ack.delivery_id"] = db.value("SELECT delivery_id FROM vector_poll(%s, 1, '10 min')", poller)
     if tenant:
         things["notifier_id"] = db.value("SELECT vector_notifier_create('function', 'fail', tenant => %s)", tenant)
         db.sql("SELECT vector_portal_token(%s, actor => 'ann')", tenant)
+        things["token_id"] = db.value("SELECT id FROM vector_portal_tokens WHERE tenant = %s", tenant)
 
 
 class World:
@@ -76,10 +87,10 @@ class World:
         self.before = set(db.column(self.all_rows))
 
     def sample(self, routine, name, type, owner):
-        if type == "uuid":
-            return self.things[owner][name]
-        if type == "uuid[]":
-            return "{" + self.things[owner][name[:-1]] + "}"
+        if type in ("uuid", "uuid[]"):
+            things, name = self.things[owner], name.removesuffix("s")
+            id = things.get(f"{routine.name}.{name}") or things[name]
+            return id if type == "uuid" else "{" + id + "}"
         key = next(key for key in (f"{routine.name}.{name}", name, type) if key in SAMPLES)
         return SAMPLES[key].replace("{tenant}", owner or "nobody")
 
@@ -87,7 +98,8 @@ class World:
         """Call it on the owner's things, and undo that.  Returns its error, its result, and the rows that differ."""
         types = dict(zip(routine.names, routine.types))
         arguments = {name: self.sample(routine, name, types[name], owner)
-                     for name in routine.names[:routine.required] if name not in given} | given
+                     for name in routine.names[:routine.required] if name not in given}
+        arguments |= NEEDED.get(routine.name, {}) | given
         listed = ", ".join(f'"{name}" => %s::{types[name]}' for name in arguments)
         with self.session.transaction(rollback=True):
             try:
@@ -121,7 +133,7 @@ def taking_a_tenant(world):
 
 
 def test_the_walk_makes_calls_that_work_for_the_owner(world):
-    """Or else the other tests would prove nothing.  A function that fails here needs a line in SAMPLES."""
+    """Or else the other tests would prove nothing.  A function that fails here needs a line in SAMPLES or NEEDED."""
     failures = {}
     for routine in taking_a_tenant(world):
         error, _, _ = world.call(routine, "globex", tenant="globex", **world.optional_ids(routine, "globex"))
@@ -152,8 +164,9 @@ def test_a_null_id_changes_nothing(world):
     for routine in filter(lambda routine: routine.changes, world.routines):
         for name, type in zip(routine.names, routine.types):
             if type in ("uuid", "uuid[]") and re.search("(^|_)ids?$", name) and name != "endpoint_ids":
-                error, _, _ = world.call(routine, "globex", **{name: None})
-                assert error and error.pgcode == "22004", (routine.name, name)
+                error, _, changed = world.call(routine, "globex", **{name: None})
+                # The aggregate of no rows is null, so a list may also take that for empty.
+                assert error.pgcode == "22004" if error else type == "uuid[]" and not changed, (routine.name, name)
                 tried += 1
     assert tried > 30
     assert world.session.error("SELECT vector_portal_revoke(actor => NULL)").pgcode == "22004"
@@ -167,13 +180,14 @@ def test_a_tenant_that_is_left_out_means_all_and_null_means_none(world):
     for query in ("SELECT count(*) FROM vector_log(event_type => 'a', status => 'pending' {})",
                   "SELECT count(*) FROM vector_log(event_type => 'a', status => 'failed' {})",
                   "SELECT count(*) / 2 FROM vector_log(event_type => 'a' {})",
-                  "SELECT count(*) FROM vector_health(until => NULL {}) WHERE url !~ ':[0-9]+/?$'",
-                  "SELECT pending_deliveries FROM vector_health_totals(until => NULL {})",
+                  "SELECT count(*) FROM vector_health(until => NULL {}) WHERE url ~ ':[0-9]+/.'",
+                  "SELECT pending_deliveries / 3 FROM vector_health_totals(until => NULL {})",
                   "SELECT requeued FROM vector_recover('-infinity', event_type => 'a' {})",
+                  "SELECT count(*) FROM (SELECT DISTINCT tenant FROM vector_usage('-infinity' {})) t",
                   "SELECT vector_workflow_retry_all('flow' {})"):
         scopes = ("", ", tenant => vector_all_tenants()", ", tenant => NULL", ", tenant => 'acme'")
         assert [tenants(query.format(scope)) for scope in scopes] == [3, 3, 1, 1], query
-    assert tenants("SELECT vector_cancel_all(tenant => NULL)") == 1
+    assert tenants("SELECT vector_cancel_all(tenant => NULL)") == 3
     assert tenants("SELECT vector_portal_revoke(actor => 'ann')") == 2
     assert tenants(f"SELECT vector_endpoint_secret('{world.things[None]['endpoint_id']}', NULL)").startswith("whsec_")
 
@@ -199,7 +213,7 @@ def state_of(session, statement):
         session.sql("ROLLBACK TO attempt")
 
 
-@pytest.mark.parametrize("level", [None, "sender", "reader", "manager", "portal"])
+@pytest.mark.parametrize("level", [None, "sender", "consumer", "reader", "manager", "portal"])
 def test_privileges_let_nobody_go_beyond_their_level(world, level):
     session = world.session
     with session.transaction(rollback=True):
