@@ -64,6 +64,7 @@
 \ir endpoints/stopping.sql
 \ir endpoints/secret.sql
 \ir endpoints/view.sql
+\ir endpoints/stale_filters.sql
 
 \ir send/send.sql
 \ir send/trigger.sql

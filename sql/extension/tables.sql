@@ -2,7 +2,6 @@
 
 \ir core/tables.sql
 \ir access/tables.sql
-\ir access/manager_tables.sql
 \ir audit/tables.sql
 \ir tasks/tables.sql
 \ir retention/tables.sql

@@ -40,7 +40,7 @@ event_types_check(Store *store, Datum event_type)
 {
 	bool refuse = settings.unknown_event_types == UNKNOWN_TYPES_ERROR;
 
-	if (settings.unknown_event_types == UNKNOWN_TYPES_ALLOW || !catalog_has_table(TABLE_EVENT_TYPES))
+	if (settings.unknown_event_types == UNKNOWN_TYPES_ALLOW)
 		return;
 
 	STORE_SCAN(store, EVENT_TYPES_BY_NAME, EQUALS(event_type));

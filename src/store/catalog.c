@@ -233,13 +233,6 @@ catalog_table(TableId id)
 	return cache.tables[id];
 }
 
-bool
-catalog_has_table(TableId id)
-{
-	return OidIsValid(cache.tables[id]) || OidIsValid(get_relname_relid(table_names[id], catalog_schema())) ||
-		   catalog_is_current();
-}
-
 static int16
 find_column(TupleDesc shape, ColumnId id)
 {

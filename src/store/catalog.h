@@ -35,9 +35,6 @@ extern void catalog_hold_version(void);
 extern Oid catalog_relation(const char *name);
 extern Oid catalog_table(TableId id);
 
-/* False only for a table that ALTER EXTENSION UPDATE has yet to create. */
-extern bool catalog_has_table(TableId id);
-
 /* These lock, open, and check against the contract.  An index's table must be open. */
 extern Relation catalog_open_table(TableId id, LOCKMODE mode);
 extern Relation catalog_open_index(IndexId id);

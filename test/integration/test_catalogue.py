@@ -60,11 +60,10 @@ def test_an_example_goes_to_one_endpoint_whatever_it_subscribes_to(db, receiver)
         assert db.error(f"SELECT vector_send_example(%s, {arguments})", endpoint).pgcode == state
 
 
-def test_unknown_types_are_allowed_warned_of_or_refused(cluster):
-    db = cluster.create_database(extension="vector VERSION '0.1.0'")
+def test_unknown_types_are_allowed_warned_of_or_refused(db):
     with db.connect() as session:
-        session.sql("SET vector.unknown_event_types = error; SELECT vector_send('before.the.update', '{}')")
-        db.sql("""ALTER EXTENSION vector UPDATE; SELECT vector_event_type_define('t.created');
+        session.sql("SET vector.unknown_event_types = error")
+        db.sql("""SELECT vector_event_type_define('t.created');
                   CREATE TABLE t (id int);
                   CREATE TRIGGER t AFTER INSERT OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=*')""")
 
@@ -76,7 +75,7 @@ def test_unknown_types_are_allowed_warned_of_or_refused(cluster):
         session.sql("RESET vector.unknown_event_types; SELECT vector_send('t.craeted', '{}')")
         assert [notice.splitlines()[0] for notice in session.notices] == [
             'WARNING:  event type "t.deleted" is not in the catalogue']
-    assert db.value("SELECT count(*) FROM vector_messages") == 9
+    assert db.value("SELECT count(*) FROM vector_messages") == 8
 
 
 def test_types_may_share_an_id_or_an_anchor_and_each_keeps_its_meaning(db):

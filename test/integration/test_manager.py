@@ -186,13 +186,13 @@ def test_a_manager_sees_the_state_of_its_circuits_in_parallel_queries_too(db, re
             assert session.value("SELECT count(*) FROM vector_messages") == tenants
 
 
-def test_the_views_that_worked_without_a_level_on_0_1_0_still_do(db):
+def test_the_views_that_worked_without_a_level_on_0_2_0_still_do(db):
     def readable(database):
         with database.connect(user="other") as other:
             views = other.column("SELECT viewname FROM pg_views WHERE schemaname = 'public'")
             return {view for view in views if other.value("SELECT can_read(%s)", view)}
 
-    old = db.cluster.create_database(extension="vector VERSION '0.1.0'")
+    old = db.cluster.create_database(extension="vector VERSION '0.2.0'")
     db.sql("GRANT pg_read_all_data TO other")
     for database in (old, db):
         database.sql("""CREATE FUNCTION can_read(view text) RETURNS boolean LANGUAGE plpgsql AS $$

@@ -220,7 +220,7 @@ def test_beside_a_copy_on_this_host_a_tick_fires_once_and_resuming_makes_the_job
 
 
 def test_what_the_last_release_made_keeps_working(cron, receiver):
-    cron.sql("""DROP EXTENSION vector; CREATE EXTENSION vector SCHEMA "Hooks" VERSION '0.1.0'""")
+    cron.sql("""DROP EXTENSION vector; CREATE EXTENSION vector SCHEMA "Hooks" VERSION '0.2.0'""")
     cron.sql("""SELECT vector_schedule_maintenance('90 days', retention_cron => '@reboot'),
                        vector_schedule('tick', '@reboot', %s)""", receiver.url("/tick"))
     cron.sql("SELECT vector_notifier_create('slack', %s) FROM generate_series(1, 2)", receiver.url("/slack"))

@@ -42,7 +42,7 @@ def with_password(receiver, path):
 
 
 def store_secrets(db, receiver):
-    """A secret in every place that 0.1.0 has for one."""
+    """A secret in every place that a release has for one."""
     endpoint = db.value("SELECT vector_endpoint_create(%s, 'acme', headers => %s, secret => %s)",
                         with_password(receiver, "/hook"), HEADERS, SECRET)
     db.sql("SELECT vector_endpoint_rotate_secret(%s, secret => %s)", endpoint, NEXT_SECRET)
@@ -145,9 +145,9 @@ def test_no_secret_is_in_a_dump_or_the_wal_and_a_restore_with_the_key_sends(cron
     copy.drop()
 
 
-def test_sealing_what_0_1_0_stored_and_rotating_the_key(cron, receiver):
+def test_sealing_what_0_2_0_stored_and_rotating_the_key(cron, receiver):
     db = cron
-    db.sql("CREATE EXTENSION vector VERSION '0.1.0'")
+    db.sql("CREATE EXTENSION vector VERSION '0.2.0'")
     store_secrets(db, receiver)
     db.sql("ALTER EXTENSION vector UPDATE")
     assert db.error("SELECT vector_seal_secrets()").pgcode == "55000"
@@ -163,12 +163,11 @@ def test_sealing_what_0_1_0_stored_and_rotating_the_key(cron, receiver):
     check_requests(db, receiver, use_secrets(db))
 
 
-@pytest.mark.parametrize("version", ["", "VERSION '0.1.0'"])
-def test_the_path_of_a_chat_url_is_a_secret_wherever_it_is_given(cron, receiver, version):
+def test_the_path_of_a_chat_url_is_a_secret_wherever_it_is_given(cron, receiver):
     """Nothing is sent, and whatever were would end at a proxy of ours."""
     db, url, shown = cron, f"https://hooks.slack.com/services/{MARK}", "https://hooks.slack.com/..."
     db.cluster.set(vector_enabled=False, vector_proxy=receiver.url(""))
-    db.sql(f"CREATE EXTENSION vector {version}")
+    db.sql("CREATE EXTENSION vector")
     endpoint = db.value("SELECT vector_endpoint_create(%s)", url)
     db.sql("SELECT vector_internal.raise_endpoint_event('circuit.open', %s, '{}')", endpoint)
     db.sql("SELECT vector_endpoint_delete(vector_endpoint_create(%s))", url)
@@ -178,7 +177,6 @@ def test_the_path_of_a_chat_url_is_a_secret_wherever_it_is_given(cron, receiver,
               SELECT vector_cancel(id) FROM vector_deliveries""")
     db.sql("SELECT vector_publish(%s, '{}'), vector_schedule('tick', '0 0 30 2 *', %s)", url, url)
     define(db, {"name": "a", "call": url, "fallback": {"call": url}}, {"name": "b", "sleep": "1 day"})
-    db.sql("ALTER EXTENSION vector UPDATE")
 
     assert db.value("SELECT url FROM vector_endpoints") == db.value("SELECT url FROM vector_schedules") == shown
     for view in db.column("SELECT viewname FROM pg_views WHERE schemaname = 'public'"):

@@ -6,7 +6,7 @@ SEND = "SELECT vector_send('a', '{}', 'acme')"
 SERIALIZABLE = "BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1"
 
 
-@pytest.mark.parametrize("version", ["", "VERSION '0.1.0'"], ids=["current", "before the update"])
+@pytest.mark.parametrize("version", ["", "VERSION '0.2.0'"], ids=["current", "before the update"])
 def test_a_serializable_sender_commits_beside_a_serializable_change_of_its_endpoint(cluster, receiver, version):
     cluster.set(vector_enabled=False)
     db = cluster.create_database(extension=f"vector {version}")

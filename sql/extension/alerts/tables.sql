@@ -14,7 +14,15 @@ CREATE TABLE vector_internal.notifiers (
 );
 CREATE INDEX notifiers_tenant ON vector_internal.notifiers (tenant);
 
-\ir slack_tables.sql
+-- When each alert to Slack may go out.
+CREATE TABLE vector_internal.slack_turns (
+    notifier_id uuid NOT NULL,
+    id uuid NOT NULL DEFAULT vector_internal.new_id(),
+    channel bytea NOT NULL,
+    at timestamptz NOT NULL,
+    PRIMARY KEY (notifier_id, id)
+);
+CREATE INDEX slack_turns_channel ON vector_internal.slack_turns (channel, at);
 
 -- The last call of each function notifier.  Apart from notifiers, so that users never wait on a running function.
 CREATE TABLE vector_internal.notifier_calls (

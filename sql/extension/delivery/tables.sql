@@ -172,7 +172,14 @@ CREATE INDEX history_missed ON vector_internal.history (endpoint_id, message_id)
     WHERE kind = 'w' AND (attempted OR cause IS NULL)
       AND (status = 'failed' OR status = 'cancelled' AND error = 'the endpoint was disabled');
 
-\ir fill.sql
+-- These indexes grow at their ends, so their pages need room only for the few entries that arrive out of turn.
+ALTER INDEX vector_internal.messages_pkey SET (fillfactor = 98);
+ALTER INDEX vector_internal.messages_tenant SET (fillfactor = 98);
+ALTER INDEX vector_internal.history_pkey SET (fillfactor = 95);
+ALTER INDEX vector_internal.history_message SET (fillfactor = 95);
+ALTER INDEX vector_internal.queue_pkey SET (fillfactor = 97);
+ALTER INDEX vector_internal.queue_due SET (fillfactor = 97);
+ALTER INDEX vector_internal.queue_message SET (fillfactor = 97);
 
 -- Idempotency keys.  Apart from messages, so that a send without a key pays nothing for it.
 CREATE TABLE vector_internal.message_keys (
@@ -199,4 +206,13 @@ CREATE TABLE vector_internal.ordering_notes (
     PRIMARY KEY (endpoint_id, id)
 );
 
-\ir alerted_table.sql
+-- Alerts that no endpoint.recovered has followed yet: as a rule one row for each kind.  The key lets two workers
+-- add one at once without waiting for each other.
+CREATE TABLE vector_internal.alerted (
+    endpoint_id uuid NOT NULL,
+    event_id uuid NOT NULL,
+    kind text NOT NULL,
+    tenant text,
+    PRIMARY KEY (endpoint_id, event_id)
+);
+CREATE INDEX alerted_tenant ON vector_internal.alerted (tenant);

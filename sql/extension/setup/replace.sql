@@ -12,4 +12,15 @@ END $$;
 
 \ir ../code.sql
 CALL vector_setup.rebind_dependents();
+
+DO $$
+DECLARE
+    f record;
+BEGIN
+    FOR f IN SELECT * FROM vector_internal.stale_filters ORDER BY endpoint_id LOOP
+        RAISE WARNING 'the filter of endpoint "%" cannot run: %', f.endpoint_id, f.objection
+            USING HINT = 'Until you change it with vector_endpoint_update, each message for it is a dead letter.';
+    END LOOP;
+END $$;
+
 \ir finish.sql
