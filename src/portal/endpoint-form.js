@@ -78,6 +78,14 @@ export function addEndpoint() {
   });
 }
 
+export function addPollingEndpoint() {
+  const text = "A small script on your laptop or server fetches the events, and passes them to a local port.";
+  ask("Receive without a public URL", text, fields().slice(1), "Add endpoint", async (values) => {
+    const { id } = await send("POST", "/endpoints", { ...values, url: "poll", signing: "hmac" });
+    location.assign(href(`/endpoints/${id}`));
+  });
+}
+
 /** @returns {import("./forms.js").Field} */
 function loginField() {
   const box = h("input", { type: "checkbox" });

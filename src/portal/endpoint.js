@@ -8,6 +8,7 @@ import { h, icon } from "./dom.js";
 import { editEndpoint, unknownTypes } from "./endpoint-form.js";
 import { capitalised, relative, shownUrl, time } from "./format.js";
 import { ask, timeField } from "./forms.js";
+import { listenCard } from "./listen.js";
 import { latestMessages } from "./messages.js";
 import { recover, replay } from "./recovery.js";
 import { labelChips } from "./labels.js";
@@ -76,6 +77,7 @@ function overview(id, load) {
     link(href("/messages", { endpoint_id: id }), "View all"),
   ];
   return [
+    region(load, listenCard, () => NEVER),
     h("div", "columns", chartCard(id), card("Details", null, region(load, details, pace))),
     card("Latest messages", actions, latestMessages(id)),
   ];

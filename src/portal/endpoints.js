@@ -4,7 +4,7 @@ import { href } from "./address.js";
 import { session } from "./api.js";
 import { chartCard } from "./chart.js";
 import { h, icon } from "./dom.js";
-import { addEndpoint } from "./endpoint-form.js";
+import { addEndpoint, addPollingEndpoint } from "./endpoint-form.js";
 import { DOT, plural, relative, shownUrl, successRate } from "./format.js";
 import { QUICK, SLOW, list } from "./region.js";
 import { count, isSending, statusBadge } from "./trouble.js";
@@ -31,7 +31,8 @@ export function endpointsScreen() {
     ["Last attempt", (endpoint) => relative(endpoint.last_attempt_at), "figure"],
   ];
   return [
-    heading("Endpoints", "The URLs that your events are sent to.", add("Add endpoint")),
+    heading("Endpoints", "The URLs that your events are sent to.",
+      !session.read_only && button("No public URL?", addPollingEndpoint), add("Add endpoint")),
     h("div", "card", list("/endpoints", {}, columns, () => empty("bolt", "No endpoints yet",
       "Add a URL of yours, and each event is sent to it as a signed request.", add("Add your first endpoint")),
     ({ data }) => (data.some(isSending) ? 3 * QUICK : SLOW))),

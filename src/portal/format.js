@@ -45,6 +45,7 @@ export function withoutScheme(url) {
 
 /** A URL that wraps at its slashes. @param {string} url */
 export function shownUrl(url) {
+  if (url === "poll") return h("span", "", "Fetched by a listener");
   return h("span", "", withoutScheme(url).split(/(?=\/)/).flatMap((part) => [h("wbr"), part]));
 }
 

@@ -18,6 +18,7 @@ const HOLDS = {
   tenant_paused: "Held while your provider has paused all deliveries.",
   circuit_open: "Held because the endpoint keeps failing.",
   retry_after: "Held because your server asked us to slow down.",
+  not_polled: "Waiting for your listener to fetch it.",
   ordering: "Held until an earlier message with the same ordering key is delivered.",
   rate_limit: "Waiting its turn under the rate limit.",
   tenant_rate_limit: "Waiting its turn under the rate limit.",
@@ -33,7 +34,7 @@ export function holdText({ held_reason, next_attempt_at }) {
 /** @param {import("./types.js").Attempt} attempt @param {number} index */
 function attemptRow({ attempt, attempted_at, duration_ms, success, status_code, error, response_body }, index) {
   const summary = h("summary", "",
-    badge(success ? "succeeded" : "failed", String(status_code ?? "No answer")),
+    badge(success ? "succeeded" : "failed", String(status_code ?? (success ? "Acknowledged" : "No answer"))),
     h("span", "grow", `Attempt ${attempt}`),
     h("span", "muted", duration(duration_ms), DOT, time(attempted_at)));
   return h("details", { open: index === 0, "data-key": attempted_at }, summary, h("div", "padded",

@@ -16,7 +16,8 @@ import { button, code, link, notice } from "./widgets.js";
 function outcome({ id, deliveries: [delivery] }) {
   const attempt = delivery.attempts[0];
   if (delivery.status === "pending") return notice("warn", "Waiting for the answer", holdText(delivery));
-  const answer = attempt?.status_code ? `Your server answered ${attempt.status_code}` : delivery.last_error;
+  const answer = attempt?.status_code ? `Your server answered ${attempt.status_code}`
+    : delivery.last_error ?? "Your listener has acknowledged it";
   return [
     notice(attempt?.success ? "good" : "bad", attempt?.success ? "Delivered" : "Not delivered",
       [answer, attempt && ` (${duration(attempt.duration_ms)})`, ". ", link(href(`/messages/${id}`), "View message")]),

@@ -27,13 +27,17 @@ export function count(e, what) {
 const isFailing = (e) => Boolean(e.failing_since) || e.circuit !== "closed";
 
 /** @param {Endpoint} e */
-export const isSending = (e) =>
+const isUnheard = (e) => e.url === "poll" && Boolean(e.unavailable_since);
+
+/** @param {Endpoint} e */
+export const isSending = (e) => !isUnheard(e) &&
   e.enabled && !e.paused_until && !session.paused_until && (e.catching_up || (e.pending > 0 && !e.next_attempt_at));
 
 /** @param {Endpoint} e */
 export function statusBadge(e) {
   if (!e.enabled) return badge("disabled");
   if (e.paused_until || session.paused_until) return badge("paused");
+  if (isUnheard(e)) return badge("degraded", "Not fetching");
   if (isFailing(e)) return badge("failing");
   if (e.missed) return badge("degraded", `${count(e, "missed")} missed`);
   if (e.retrying || (e.pending && e.next_attempt_at)) return badge("pending", "Retrying");
@@ -94,6 +98,7 @@ export function troubleNotice() {
   function running(e) {
     const left = e.missed + e.pending;
     const wasTried = askedAt && Date.parse(e.last_attempt_at ?? "") >= Date.parse(askedAt);
+    if (isUnheard(e)) return notice("warn", "Nothing is fetching", [...lacking(e), "Start your listener."]);
     if (isFailing(e) && (!askedAt || wasTried || !isSending(e)) && !(wasTried && !e.last_error && isSending(e))) {
       const error = e.last_error ?? "no success yet";
       return notice("bad", wasTried ? `Still failing: ${error}` : "Deliveries are failing",
