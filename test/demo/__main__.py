@@ -35,6 +35,7 @@ def main() -> None:
     parser.add_argument("--prompt", action="store_true", help="open psql in place of the tour")
     parser.add_argument("--portal", action="store_true", help="serve the portal in place of the tour")
     parser.add_argument("--report", type=Path, default=ROOT / ".build/report.html", help="where the sample report goes")
+    parser.add_argument("--updated-from", metavar="VERSION", help="create that version of the extension, and update it")
     arguments = parser.parse_args()
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda *_: sys.exit(1))
@@ -44,7 +45,8 @@ def main() -> None:
     if not arguments.portal:
         cluster.configure(**SETTINGS)
     with cluster:
-        db = cluster.create_database("demo")
+        version = f" VERSION '{arguments.updated_from}'; ALTER EXTENSION vector UPDATE" if arguments.updated_from else ""
+        db = cluster.create_database("demo", extension=f"vector{version}")
         if arguments.portal:
             return show_portal(db)
         customer = Customer(db)

@@ -3,6 +3,8 @@
 import re
 import sys
 
+import pytest
+
 from harness import ROOT, run
 
 
@@ -11,8 +13,9 @@ def demo(installation, *arguments, **options):
                env={"PG_CONFIG": installation.build.pg_config}, **options)
 
 
-def test_the_tour(installation, tmp_path):
-    output = demo(installation, "--report", tmp_path / "report.html").stdout
+@pytest.mark.parametrize("options", [[], ["--updated-from", "0.2.0"]], ids=["new", "updated"])
+def test_the_tour(installation, tmp_path, options):
+    output = demo(installation, "--report", tmp_path / "report.html", *options).stdout
     arrivals = [line.split(": ", 1)[1] for line in output.splitlines() if "receiver: " in line]
 
     assert all("signature verified" in line for line in arrivals)

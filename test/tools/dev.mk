@@ -15,7 +15,7 @@ export DEV_PYTHON
 PYTEST = $(DEV_PYTHON) -m pytest $(or $(T),-n 4 --dist loadfile)
 
 demo:
-	$(call within,server) $(DEV_PYTHON) -m demo
+	$(call within,server) $(DEV_PYTHON) -m demo $(if $(FROM),--updated-from $(FROM))
 
 psql:
 	$(call within,server) $(DEV_PYTHON) -m demo --prompt
