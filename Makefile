@@ -51,6 +51,13 @@ $(error "$(PG_CONFIG)" leads to no PostgreSQL server headers: install them \
 	(postgresql-server-dev-N on Debian and Ubuntu), or set PG_CONFIG)
 endif
 
+# The worker writes to tables directly, so compiling against another version does not show that it works there.
+TESTED_MAJORS = 15 16 17 18
+ifneq ($(filter-out $(TESTED_MAJORS),$(MAJORVERSION)),)
+$(warning WARNING: Vector has not been tested on PostgreSQL $(MAJORVERSION), only on $(TESTED_MAJORS). \
+	Run "make test PG_CONFIG=$(PG_CONFIG)" before you trust it with data)
+endif
+
 # Take only sources from the source tree, never another build's objects.
 override srcdir := $(ROOT)
 override VPATH :=

@@ -1,9 +1,10 @@
-"""A primary with a synchronous standby and a settable clock, and the faults that can befall it."""
+"""A primary with a synchronous standby and a settable clock, an outbox that it relays, and the faults that can befall it."""
 
 import random
 from typing import Callable
 
 from operating import worker_pids
+from relaying import connection_to, create_application, set_lease
 from settable_clock import SettableClock
 
 from harness import Cluster, Database, Installation, Receiver
@@ -32,6 +33,11 @@ class Site:
         self.name = self.primary.create_database().name
         self.primary.set(synchronous_standby_names="*")
         self.standby = self.primary.standby()
+
+        self.app = create_application(Cluster(installation, None, **SETTINGS).start())
+        self.rival = self.app.cluster.create_database()
+        set_lease(self.app, "0")
+        self.db.sql("SELECT vector_relay_create('app', %s)", connection_to(self.app))
 
     @property
     def db(self) -> Database:
@@ -83,6 +89,17 @@ class Site:
         self.primary = self.standby
         self.standby = self.primary.standby()
 
+    def start_second_puller(self) -> None:
+        """Only a live holder keeps an outbox, so the relay must be over the last fault first."""
+        probe = self.app.value("SELECT vector_send('probe', '1')")
+        self.app.wait_for("SELECT count(*) FROM vector_outbox.messages WHERE id = %s", 0, probe)
+        set_lease(self.app, "1 min")
+        self.rival.sql("SELECT vector_relay_create('app', %s)", connection_to(self.app))
+        self.rival.wait_for("SELECT restored FROM vector_relays")
+        self.rival.sql("SELECT vector_relay_delete('app')")
+        set_lease(self.app, "0")
+        assert self.rival.value("SELECT count(*) FROM vector_messages") == 0
+
     def drop_connections(self) -> None:
         self.receiver.drop_connections()
 
@@ -106,4 +123,5 @@ RESTARTS: dict[Fault, int] = {
 }
 DISTURBANCES: dict[Fault, int] = {
     Site.terminate_launcher: 1, Site.drop_connections: 3, Site.set_clock: 4, Site.repack: 1, Site.expire: 1,
+    Site.start_second_puller: 1,
 }

@@ -23,7 +23,7 @@ from operating import is_server_gone, repeating
 SEED = int(os.environ.get("VECTOR_SEED", 1))
 
 # Where each kind of row in the ledger must arrive.
-PATHS = {"healthy": ["/a", "/b"], "flow": ["/reserve", "/charge"], "hostile": []}
+PATHS = {"healthy": ["/a", "/b"], "flow": ["/reserve", "/charge"], "hostile": [], "relayed": ["/relayed"]}
 
 MISBEHAVIOUR = [Answer(hang=True), Answer(drop=True), Answer(body="x" * 4096, endless=True), Answer(raw=b"\0nonsense"),
                 Answer(429, headers={"Retry-After": "3600"}), Answer(500), Answer(delay=0.05)]
@@ -33,6 +33,7 @@ COSTLY_FILTERS = ["$.a[*] == $.b[*]", "$" + "[0,0,0,0,0,0,0,0,0,0]" * 9 + " == 1
 START = {
     "healthy": "vector_send('order.paid', %s::json, 'healthy')",
     "hostile": "vector_send('order.paid', %s::json, 'hostile')",
+    "relayed": "vector_send('order.paid', %s::json, 'relayed')",
     "flow": "vector_workflow_start('flow', %s::jsonb, tenant => 'healthy')",
 }
 
@@ -57,8 +58,10 @@ class Arrivals:
         wait_until(lambda: sum(sent_at > now for sent_at, _ in self.spans[start:]) >= count, 60, "new webhooks")
 
 
-def set_up(db, receiver, hostile):
-    db.sql("CREATE TABLE ledger (n bigint PRIMARY KEY, kind text)")
+def set_up(db, app, receiver, hostile):
+    for each in (db, app):
+        each.sql("CREATE TABLE ledger (n bigint PRIMARY KEY, kind text)")
+    db.sql("SELECT vector_endpoint_create(%s, 'relayed')", receiver.url("/relayed"))
     db.sql("SELECT vector_endpoint_create(url, 'healthy') FROM unnest(%s) url", [*map(receiver.url, PATHS["healthy"])])
     define(db, *({"name": path[1:], "call": receiver.url(path), "retries": 50} for path in PATHS["flow"]))
     create = "SELECT vector_endpoint_create(%s, 'hostile', timeout => '100 ms', retry_schedule => '{20ms}')"
@@ -73,7 +76,8 @@ def set_up(db, receiver, hostile):
 def send(site, rng, numbers, kinds, synchronous_commit, acknowledged):
     kind, n, rollback = rng.choice(kinds), next(numbers), rng.random() < 0.1
     try:
-        with site.db.connect(options=f"-c synchronous_commit={synchronous_commit}") as session:
+        db = site.app if kind == "relayed" else site.db
+        with db.connect(options=f"-c synchronous_commit={synchronous_commit}") as session:
             padding = {"a": [1] * 500, "b": [2] * 500} if kind == "hostile" else {}
             with session.transaction(rollback):
                 session.sql(f"INSERT INTO ledger SELECT %s, %s FROM {START[kind]}", n, kind,
@@ -97,7 +101,8 @@ def choose_faults(rng, can_repack):
 def run(site, faults, arrivals, receivers):
     """Returns the commits that were acknowledged, and the spans of time in which something was restarting."""
     acknowledged, restarts, numbers = set(), [], itertools.count(1)
-    kinds_by_commit = {"on": ["healthy"] * 3 + ["flow"], "off": ["healthy"] * 6 + ["flow", "hostile"]}
+    kinds_by_commit = {"on": ["healthy"] * 3 + ["flow", "relayed"],
+                       "off": ["healthy"] * 6 + ["flow", "hostile", "relayed"]}
     senders = [partial(send, site, random.Random(site.rng.random()), numbers, kinds, commit, acknowledged)
                for commit, kinds in kinds_by_commit.items()]
     with repeating(*senders, pause=0.01):
@@ -134,15 +139,16 @@ def test_nothing_is_lost_invented_or_sent_under_two_ids(installation, new_receiv
         can_repack = installation.has_extension("pg_repack")
         if can_repack:
             site.db.sql("CREATE EXTENSION pg_repack")
-        set_up(site.db, receiver, hostile)
+        set_up(site.db, site.app, receiver, hostile)
         faults = choose_faults(site.rng, can_repack)
         acknowledged, restarts = run(site, faults, arrivals, (receiver, hostile))
 
-        ledger = dict(site.db.rows("SELECT n, kind FROM ledger"))
+        ledger = dict(site.db.rows("TABLE ledger") + site.app.rows("TABLE ledger"))
         expected = {(n, path) for n, kind in ledger.items() for path in PATHS[kind]}
         with suppress(TimeoutError):
             wait_until(lambda: all(key in arrivals.ids for key in expected), 120)
     finally:
+        site.app.cluster.destroy()
         site.retire_primary()
 
     lost = (expected - arrivals.ids.keys()) | (acknowledged - ledger.keys())

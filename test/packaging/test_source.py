@@ -36,6 +36,15 @@ def test_a_clone_builds_installs_and_delivers(clone, bare, new_cluster, assert_d
     assert_delivers(new_cluster(installation=bare).create_database(extension="vector_webhooks"))
 
 
+def test_building_against_an_untested_major_version_says_so(tmp_path, installation):
+    def messages(*variables):
+        return run("make", "--dry-run", "-f", ROOT / "Makefile", f"PG_CONFIG={installation.build.pg_config}", *variables,
+                   cwd=tmp_path).stderr
+
+    assert "not been tested" not in messages()
+    assert "has not been tested on PostgreSQL 99" in messages("MAJORVERSION=99")
+
+
 @pytest.fixture
 def archive(clone):
     run("make", "-C", clone, "dist")

@@ -6,7 +6,7 @@ from harness import ROOT
 
 from .. import measures
 from ..lab import Lab, poll, timed, verify
-from ..machine import peak_megabytes
+from ..machine import cpu_percent, peak_megabytes
 from ..receivers import FastReceiver, TimedReceiver
 from ..report import NOISE, Report
 from ..senders import PlainInsert, Queue, Vector
@@ -19,9 +19,9 @@ class Outbox(Queue):
     add_one = Vector.add_one
     add_many = Vector.add_many
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, script: str = "") -> None:
         super().__init__(lab)
-        self.session.sql((ROOT / "sql/outbox/outbox.sql").read_text())
+        self.session.sql(script or (ROOT / "sql/outbox/outbox.sql").read_text())
 
     def relay_to(self, vector: Vector) -> None:
         vector.session.sql("SELECT vector_relay_create('app', %s)", f"{self.database.dsn} user=vector_relay")
@@ -80,6 +80,33 @@ def arrival(lab: Lab, report: Report) -> None:
         latencies = trickle(vector, receiver, 20, lab.size(100, 10), outbox)
     report.figure("p99 ms from send to arrival", [percentile(latencies, 99)])
     report.at_most("p50 ms from send to arrival", percentile(latencies, 50), 100)
+
+
+def idle_cost(lab: Lab, script: str, passed: int) -> float:
+    """The share of a core that an idle relay takes in the application's database, past so many dead rows."""
+    with Outbox(lab, script) as outbox, Vector(lab) as vector, outbox.database.connect() as report:
+        report.sql("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        outbox.session.sql(f"""INSERT INTO {outbox.table} (id, created_at, event_type, payload)
+                               SELECT gen_random_uuid(), now(), 'a', '1' FROM generate_series(1, %s)""", passed)
+        outbox.session.sql(f"DELETE FROM {outbox.table}")
+        outbox.relay_to(vector)
+        poll(lambda: vector.session.value("SELECT last_pull_at FROM vector_relays"), "the relay")
+        return cpu_percent(outbox.session.value("""SELECT pid FROM pg_stat_activity WHERE usename = 'vector_relay'
+                                                   AND datname = current_database()"""), lab.size(3, 1))
+
+
+def relay_idle(lab: Lab, report: Report) -> None:
+    """An idle relay, while a report's snapshot keeps the outbox's deleted rows from being vacuumed.
+
+    The rows are inserted and deleted in bulk.  The script of 0.2.0 is read from its start each time.
+    """
+    usual, large = lab.size((300_000, 3_000_000), (2_000, 20_000))
+    old_script = (ROOT / "sql/releases/0.2.0.sql").read_text().split("$outbox$")[1]
+    cases = {"no dead rows": ("", 0), f"{usual:,}": ("", usual), f"{large:,}": ("", large),
+             f"{usual:,}, script of 0.2.0": (old_script, usual)}
+    percent = report.figures("% of a core in the application's database",
+                             lab.compare({name: partial(idle_cost, lab, *case) for name, case in cases.items()}))
+    report.at_most(f"{large:,} / none", percent[f"{large:,}"] / percent["no dead rows"], 1.5)
 
 
 def relay(lab: Lab, report: Report) -> None:
