@@ -35,6 +35,9 @@ function pemField(name, label, kind, help) {
   return textField(name, label, { rows: 3, placeholder: `-----BEGIN ${kind}-----`, help });
 }
 
+/** @param {?string} isSet */
+const secretOptions = (isSet) => ({ type: "password", placeholder: isSet ? "Unchanged" : "" });
+
 /** The header and the options belong to one scheme, so choosing another empties them. @param {Endpoint} e */
 function signatureFields(e) {
   const scheme = choiceField("scheme", "Scheme", schemes(), { value: e.signature_scheme });
@@ -46,7 +49,7 @@ function signatureFields(e) {
   scheme.element.addEventListener("change", () => {
     for (const { element } of details) Object.assign(element.querySelector("input, textarea") ?? {}, { value: "" });
   });
-  return [scheme, textField("secret", "Secret", { type: "password" }), ...details];
+  return [scheme, textField("secret", "Secret", secretOptions(e.signature_scheme)), ...details];
 }
 
 /** @type {Option[]} */
@@ -100,7 +103,7 @@ const OPTIONS = [
     fields: (e) => [
       textField("token_url", "Token URL", { value: e.oauth2_token_url, type: "url" }),
       textField("client_id", "Client ID", { value: e.oauth2_client_id }),
-      textField("client_secret", "Client secret", { type: "password" }),
+      textField("client_secret", "Client secret", secretOptions(e.oauth2_client_id)),
       textField("scope", "Scope", { value: e.oauth2_scope, placeholder: "Optional" }),
       textField("audience", "Audience", { value: e.oauth2_audience, placeholder: "Optional" }),
       choiceField("send_as", "Send the credentials", [["basic", "In a Basic header"], ["form", "As form fields"]],

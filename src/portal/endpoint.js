@@ -15,7 +15,7 @@ import { labelChips } from "./labels.js";
 import { NEVER, QUICK, SLOW, changed, region } from "./region.js";
 import { secretOptions } from "./secret.js";
 import { sendTest } from "./test-event.js";
-import { count, isSending, statusBadge, troubleNotice } from "./trouble.js";
+import { count, isSending, statusBadge, trouble } from "./trouble.js";
 import { backLink, button, card, facts, heading, link, notice, tabs, toast } from "./widgets.js";
 
 /** @typedef {import("./types.js").Endpoint} Endpoint */
@@ -43,7 +43,7 @@ function summary(endpoint) {
     button("Edit", () => editEndpoint(endpoint)),
     endpoint.enabled && !endpoint.paused_until && button("Pause", () => pause(endpoint)),
     button("Delete", () => remove(endpoint)),
-    button([icon("send"), "Send test"], () => sendTest(endpoint), "primary"),
+    button([icon("send"), "Send test"], () => sendTest(endpoint)),
   ];
   const subtitle = [statusBadge(endpoint), " ", endpoint.description];
   return heading(shownUrl(endpoint.url), subtitle, ...actions);
@@ -89,7 +89,6 @@ export function endpointScreen(id, tab = "") {
   let loading = null;
   const load = () => (loading ??= get(`/endpoints/${id}`).finally(() => (loading = null)));
 
-  const trouble = troubleNotice();
   const catalogue = eventTypes().catch(() => []);
   const top = region(async () => {
     const endpoint = await load();

@@ -24,7 +24,7 @@ export function count(e, what) {
 }
 
 /** @param {Endpoint} e */
-const isFailing = (e) => Boolean(e.failing_since) || e.circuit !== "closed";
+const isFailing = (e) => e.circuit !== "closed" || (e.failing_since && (e.last_error || e.missed || e.pending));
 
 /** @param {Endpoint} e */
 const isUnheard = (e) => e.url === "poll" && Boolean(e.unavailable_since);
@@ -66,62 +66,61 @@ export function because(reason) {
   return reason && `Their reason: \u201c${reason}\u201d. `;
 }
 
-/** Makes what shows an endpoint's trouble, and the progress after its button was pressed. */
-export function troubleNotice() {
-  let [askedAt, most] = [/** @type {?string} */ (null), 0];
+/** The last press of the button, and the most that was left to send since. */
+let asked = { id: "", at: "", most: 0 };
 
-  /** @param {Endpoint} e @param {string} label */
-  const catchUp = (e, label = "My server is fixed") => !session.read_only && actionButton(label, async () => {
-    [askedAt, most] = [(await send("POST", `/endpoints/${e.id}/catch-up`)).asked_at, e.missed + e.pending];
-    changed();
-  }, "primary");
+/** @param {Endpoint} e @param {string} label */
+const catchUp = (e, label = "My server is fixed") => !session.read_only && actionButton(label, async () => {
+  asked = { id: e.id, at: (await send("POST", `/endpoints/${e.id}/catch-up`)).asked_at, most: e.missed + e.pending };
+  changed();
+}, "primary");
 
-  /** @param {Endpoint} e */
-  function stopped(e) {
-    const isOurs = (/** @type {?string} */ party) => party !== "provider" || session.operator;
-    if (!e.enabled) {
-      const cause = DISABLED_BECAUSE[e.disabled_reason ?? ""] ?? "It kept failing.";
-      const byProvider = e.disabled_by === "provider";
-      return notice("bad", byProvider ? "Your provider has disabled this endpoint" : "This endpoint is disabled",
-        [byProvider ? because(e.disable_note) : `${cause} `, ...lacking(e),
-          isOurs(e.disabled_by) ? "One press enables it and sends all of that." : "Ask them to enable it."],
-        isOurs(e.disabled_by) && catchUp(e, e.disabled_by ? "Enable and catch up" : undefined));
-    }
-    const resume = () => send("POST", `/endpoints/${e.id}/resume`).then(() => "Resumed.");
-    return e.paused_until &&
-      notice("warn", e.paused_by === "provider" ? "Your provider has paused this endpoint" : "This endpoint is paused",
-        [...pauseText(e.paused_until, e.pause_reason), ...lacking(e)],
-        isOurs(e.paused_by) && !session.read_only && actionButton("Resume", resume));
+/** @param {Endpoint} e */
+function stopped(e) {
+  const isOurs = (/** @type {?string} */ party) => party !== "provider" || session.operator;
+  if (!e.enabled) {
+    const cause = DISABLED_BECAUSE[e.disabled_reason ?? ""] ?? "It kept failing.";
+    const byProvider = e.disabled_by === "provider";
+    return notice("bad", byProvider ? "Your provider has disabled this endpoint" : "This endpoint is disabled",
+      [byProvider ? because(e.disable_note) : `${cause} `, ...lacking(e),
+        isOurs(e.disabled_by) ? "One press enables it and sends all of that." : "Ask them to enable it."],
+      isOurs(e.disabled_by) && catchUp(e, e.disabled_by ? "Enable and catch up" : undefined));
   }
+  const resume = () => send("POST", `/endpoints/${e.id}/resume`).then(() => "Resumed.");
+  return e.paused_until &&
+    notice("warn", e.paused_by === "provider" ? "Your provider has paused this endpoint" : "This endpoint is paused",
+      [...pauseText(e.paused_until, e.pause_reason), ...lacking(e)],
+      isOurs(e.paused_by) && !session.read_only && actionButton("Resume", resume));
+}
 
-  /** @param {Endpoint} e */
-  function running(e) {
-    const left = e.missed + e.pending;
-    const wasTried = askedAt && Date.parse(e.last_attempt_at ?? "") >= Date.parse(askedAt);
-    if (isUnheard(e)) return notice("warn", "Nothing is fetching", [...lacking(e), "Start your listener."]);
-    if (isFailing(e) && (!askedAt || wasTried || !isSending(e)) && !(wasTried && !e.last_error && isSending(e))) {
-      const error = e.last_error ?? "no success yet";
-      return notice("bad", wasTried ? `Still failing: ${error}` : "Deliveries are failing",
-        [wasTried ? "Asking has used up no retry. " : e.last_error && `The last attempt ended in: ${error}. `,
-          ...lacking(e), !left && "Send a test to see whether it works again."], left > 0 && catchUp(e));
-    }
-    if (isSending(e) && (askedAt || e.catching_up)) {
-      most = Math.max(most, left, 1);
-      return notice("warn", "Catching up", [...lacking(e), "You can leave this page.",
-        h("progress", { max: most, value: most - left, "aria-label": "Sent" })]);
-    }
-    if (e.missed || e.retrying) {
-      return notice("warn", "Some messages have not arrived", lacking(e), catchUp(e, "Send them now"));
-    }
-    if (askedAt && !left) {
-      askedAt = null;
-      changed("Caught up. Nothing is missing.");
-    }
-    return null;
+/** @param {Endpoint} e */
+function running(e) {
+  const left = e.missed + e.pending;
+  if (asked.id !== e.id) asked = { id: e.id, at: "", most: 0 };
+  const stillFails = e.last_error && Date.parse(e.last_attempt_at ?? "") >= Date.parse(asked.at);
+  if (isUnheard(e)) return notice("warn", "Nothing is fetching", [...lacking(e), "Start your listener."]);
+  if (isFailing(e) && (stillFails || !asked.at || !isSending(e))) {
+    return notice("bad", stillFails ? `Still failing: ${e.last_error}` : "Deliveries are failing",
+      [stillFails ? "Asking has used up no retry. " : e.last_error && `The last attempt ended in: ${e.last_error}. `,
+        ...lacking(e), !left && "Send a test to see whether it works again."], left > 0 && catchUp(e));
   }
+  if (isSending(e) && (asked.at || e.catching_up)) {
+    const max = asked.most = Math.max(asked.most, left, 1);
+    return notice("warn", "Catching up", [...lacking(e), "You can leave this page.",
+      h("progress", { max, value: max - left, "aria-label": "Sent" })]);
+  }
+  if (e.missed || e.retrying) {
+    return notice("warn", "Some messages have not arrived", lacking(e), catchUp(e, "Send them now"));
+  }
+  if (asked.at && !left) {
+    asked.at = "";
+    changed("Caught up. Nothing is missing.");
+  }
+  return null;
+}
 
-  return (/** @type {Endpoint} */ e) => {
-    const shown = stopped(e) || running(e);
-    return shown && h("div", { role: "status", "data-key": "trouble" }, shown);
-  };
+/** @param {Endpoint} e */
+export function trouble(e) {
+  const shown = stopped(e) || (!session.paused_until && running(e));
+  return shown && h("div", { role: "status", "data-key": "trouble" }, shown);
 }
