@@ -10,7 +10,8 @@ import { endpointsScreen } from "./endpoints.js";
 import { goTo, keepingFocus } from "./focus.js";
 import { messageScreen } from "./message.js";
 import { messagesScreen } from "./messages.js";
-import { auditScreen, backlogScreen, deadLettersScreen, overviewScreen, systemScreen } from "./operator.js";
+import { tenantControls } from "./operator-actions.js";
+import * as operator from "./operator.js";
 import { region } from "./region.js";
 import { because, pauseText } from "./trouble.js";
 import { begin, keepPlace, leave, remember, remembered, takeLink, takePlace } from "./visit.js";
@@ -29,11 +30,12 @@ const CUSTOMER = [
 
 /** @type {Section[]} */
 const OPERATOR = [
-  { path: "/overview", title: "Overview", list: overviewScreen },
-  { path: "/backlog", title: "Backlog", list: backlogScreen },
-  { path: "/dead-letters", title: "Dead letters", list: deadLettersScreen },
-  { path: "/system", title: "System", list: systemScreen },
-  { path: "/audit", title: "Audit", list: auditScreen },
+  { path: "/overview", title: "Overview", list: operator.overviewScreen },
+  { path: "/backlog", title: "Backlog", list: operator.backlogScreen },
+  { path: "/dead-letters", title: "Dead letters", list: operator.deadLettersScreen },
+  { path: "/system", title: "System", list: operator.systemScreen },
+  { path: "/tokens", title: "Tokens", list: operator.tokensScreen },
+  { path: "/audit", title: "Audit", list: operator.auditScreen },
 ];
 
 const ADDRESS = /^(\/[a-z-]+)(?:\/([0-9a-f-]{36})(\/secret|\/advanced)?)?\/?$/;
@@ -77,6 +79,7 @@ function showSignedOut() {
 function accountNotice(now) {
   Object.assign(session, now);
   return [
+    tenantControls(now),
     now.paused_until && notice("warn", "Your provider has paused all deliveries",
       pauseText(now.paused_until, now.pause_reason)),
     now.rate_limit && notice("plain", `Your provider limits deliveries to ${now.rate_limit} a second`,

@@ -1,16 +1,16 @@
 // An operator's screens, which span all tenants.
 
-import { here, href } from "./address.js";
-import { get, session } from "./api.js";
+import { here, hereWith, href } from "./address.js";
+import { get, send, session } from "./api.js";
 import { h } from "./dom.js";
-import { DOT, NOTHING, duration, number, percent, relative, shownUrl, successRate, time } from "./format.js";
-import { filters, textField } from "./forms.js";
-import { recoverForOperator } from "./recovery.js";
-import { list, region } from "./region.js";
-import { badge, button, card, empty, facts, heading, link, notice, table } from "./widgets.js";
+import { DOT, NOTHING, duration, number, percent, plural, relative, shownUrl, successRate, time } from "./format.js";
+import { ask, choiceField, filters, textField, timeField } from "./forms.js";
+import { recoverAll, retractAll, tell } from "./operator-actions.js";
+import { QUICK, list, region } from "./region.js";
+import { badge, button, card, empty, facts, heading, link, notice, table, tabs } from "./widgets.js";
 
 /** @import { AuditRow, Backlog, Circuit, DeadLetter, Destination, Finding, Overview } from "./types.js" */
-/** @import { Tenant, Worker } from "./types.js" */
+/** @import { Tenant, Token, Usage, Worker } from "./types.js" */
 /** @import { Column } from "./widgets.js" */
 
 const NO_TENANT = "(no tenant)";
@@ -26,6 +26,26 @@ function destinationLink({ endpoint_id, tenant, url, is_endpoint }) {
   return is_endpoint ? link(href(`/endpoints/${endpoint_id}`, { tenant }), name) : name;
 }
 
+/**
+ * A column for each figure, by its label.
+ * @param {Record<string, string>} keys @returns {Column<any>[]}
+ */
+function counts(keys) {
+  return Object.entries(keys).map(([label, key]) => [label, (row) => number(row[key]), "figure"]);
+}
+
+/** The query of the address, as far as a route takes it. @param {string[]} names */
+function asked(...names) {
+  return Object.fromEntries(names.map((name) => [name, here().query.get(name)]));
+}
+
+/** A card that shows one of two lists. @param {string} first @param {string} second also in the address, as view */
+function views(first, second) {
+  const isSecond = here().query.get("view") === second;
+  const to = (/** @type {?string} */ view) => hereWith({ view, before: null });
+  return { isSecond, head: tabs("Lists", [[first, to(null), !isSecond], [second, to(second), isSecond]]) };
+}
+
 /** @param {Overview} totals */
 function figures(totals) {
   const { pending, oldest_due_at, open_circuits, dead_letters } = totals;
@@ -33,8 +53,9 @@ function figures(totals) {
   return facts([
     ["Attempts", [number(totals.attempts), h("span", "help", `95% within ${duration(totals.p95_ms)}`)]],
     ["Success", percent(totals.success_rate)],
+    ["Missed", number(totals.missed)],
     ["Backlog", [link(href("/backlog"), number(pending)), age]],
-    ["Open circuits", link(href("/backlog"), number(open_circuits))],
+    ["Open circuits", link(href("/backlog", { view: "Open circuits" }), number(open_circuits))],
     ["Dead letters", link(href("/dead-letters"), number(dead_letters))],
   ], "figures");
 }
@@ -46,31 +67,36 @@ function faults({ data }) {
     notice("warn", "The doctor found something", `Look at: ${items.join(", ")}.`, link(href("/system"), "See why"));
 }
 
-/** @param {Tenant} tenant */
-function aside({ name, status, last_error }) {
-  return [name, status !== "healthy" && last_error].filter(Boolean).join(DOT);
+/** @param {Usage & Partial<Tenant>} row */
+function tenantCell(row) {
+  const { name, rate_limit, status, last_error } = row;
+  const notes = [name, rate_limit && `Limited to ${rate_limit} a second`, status !== "healthy" && last_error];
+  return [tenantLink(row), h("p", "help", notes.filter(Boolean).join(DOT))];
 }
 
 export function overviewScreen() {
   /** @type {Column<Tenant>[]} */
-  const columns = [
-    ["Tenant", (t) => [tenantLink(t), h("p", "help", aside(t))], "main"],
-    ["Status", (t) => badge(t.paused_until ? "paused" : t.status)],
-    ["Endpoints", (t) => number(t.endpoints), "figure"],
-    ["Attempts", (t) => number(t.attempts), "figure"],
+  const worst = [
+    ["Status", (t) => badge(t.status)],
+    ...counts({ Missed: "missed", Waiting: "waiting", Endpoints: "endpoints", Attempts: "attempts" }),
     ["Success", (t) => successRate(t.attempts, t.failed_attempts), "figure"],
-    ["Waiting", (t) => number(t.pending), "figure"],
   ];
-  const search = here().query.get("search");
+  const busiest = counts({ Messages: "messages", Deliveries: "deliveries", Failed: "failed", Attempts: "attempts" });
+  const { isSecond, head } = views("Worst tenants", "Busiest");
+  const query = isSecond ? asked("search", "days") : asked("search");
+  const periods = [["", "24 hours"], ...["7", "30", "90"].map((days) => [days, `${days} days`])];
   return [
-    heading("Overview", "All tenants over the last 24 hours."),
+    heading("Overview", "All tenants over the last 24 hours.",
+      !session.read_only && button("Retract messages", retractAll)),
     region(() => get("/doctor"), faults),
     region(() => get("/overview"), figures),
-    card("Tenants, worst first", null,
-      filters((given) => [textField("search", "Tenant or name", { ...given("search"), type: "search" })]),
-      list("/tenants", { search, max_rows: 200 }, columns, () => search
-        ? empty("inbox", "No tenant matches", "Try a part of its name.")
-        : empty("inbox", "No tenants yet", "A tenant appears here once it has an endpoint."))),
+    head,
+    h("div", "card",
+      filters((given) => [textField("search", "Tenant or name", { ...given("search"), type: "search" }),
+        ...isSecond ? [choiceField("days", "Period", periods, given("days"))] : []]),
+      list(isSecond ? "/usage" : "/tenants", query, [["Tenant", tenantCell, "main"], ...isSecond ? busiest : worst],
+        () => query.search ? empty("inbox", "No tenant matches", "Try a part of its name.")
+          : empty("inbox", "No tenants yet", `A tenant appears once it has ${isSecond ? "traffic" : "an endpoint"}.`))),
   ];
 }
 
@@ -79,9 +105,7 @@ export function backlogScreen() {
   const backlog = [
     ["Destination", destinationLink, "main"],
     ["Tenant", tenantLink],
-    ["Pending", (b) => number(b.pending), "figure"],
-    ["Due", (b) => number(b.due), "figure"],
-    ["Held", (b) => number(b.held), "figure"],
+    ...counts({ Pending: "pending", Due: "due", Held: "held" }),
     ["Oldest due", (b) => relative(b.oldest_due_at), "figure"],
   ];
   /** @type {Column<Circuit>[]} */
@@ -92,12 +116,13 @@ export function backlogScreen() {
     ["Failures", (c) => number(c.failures), "figure"],
     ["Next probe", (c) => relative(c.retry_at), "figure"],
   ];
+  const { isSecond, head } = views("Largest backlogs", "Open circuits");
   return [
     heading("Backlog", "What is waiting to be sent, and which receivers are down."),
-    card("Pending, oldest first", null,
-      list("/backlog", {}, backlog, () => empty("check", "Nothing is waiting", "Every delivery has ended."))),
-    card("Open circuits", null,
-      list("/circuits", {}, circuits, () => empty("check", "No circuit is open", "No receiver is being held back."))),
+    head,
+    h("div", "card", isSecond
+      ? list("/circuits", {}, circuits, () => empty("check", "No circuit is open", "No receiver is being held back."))
+      : list("/backlog", {}, backlog, () => empty("check", "Nothing is waiting", "Every delivery has ended."))),
   ];
 }
 
@@ -115,10 +140,18 @@ export function deadLettersScreen() {
   ];
   return [
     heading("Dead letters", "Deliveries that gave up, newest first.",
-      !session.read_only && button("Recover", recoverForOperator, "primary")),
+      !session.read_only && button("Recover", recoverAll, "primary")),
     h("div", "card",
       list("/dead-letters", {}, columns, () => empty("check", "No dead letters", "No delivery has given up."))),
   ];
+}
+
+/** @param {Worker[]} workers */
+function workersMissing(workers) {
+  const working = workers.filter((each) => each.wanted && !each.is_stalled);
+  return !(working.length >= working[0]?.wanted) && h("div", { role: "alert" }, notice("bad",
+    working.length ? `Only ${plural(working.length, "delivery worker")} at work` : "No delivery worker is at work",
+    "Messages are kept, and wait. The doctor, below, may say why."));
 }
 
 export function systemScreen() {
@@ -130,32 +163,66 @@ export function systemScreen() {
   /** @type {Column<Worker>[]} */
   const workers = [
     ["Worker", (w) => [`${w.kind} (${w.pid})`, h("p", "help", w.last_error)], "main"],
-    ["State", (w) => badge(w.state)],
+    ["State", (w) => badge(w.is_stalled ? "stalled" : w.state)],
     ["In flight", (w) => number(w.in_flight), "figure"],
     ["Heartbeat", (w) => relative(w.heartbeat_at), "figure"],
     ["Started", (w) => relative(w.started_at), "figure"],
   ];
   return [
     heading("System", "The workers, and all that can stop webhooks from going out."),
-    card("Workers", null,
-      list("/workers", {}, workers, () => empty("alert", "No worker is running", "The doctor, below, says why."))),
+    card("Workers", null, region(() => get("/workers"), (/** @type {{data: Worker[]}} */ { data }) =>
+      [workersMissing(data), data.length > 0 && table(workers, data)], () => 2 * QUICK)),
     card("Doctor", null, region(() => get("/doctor"), (/** @type {{data: Finding[]}} */ { data }) =>
       table(findings, data.toSorted((a, b) => Number(a.ok) - Number(b.ok))))),
+  ];
+}
+
+/** @param {Record<string, string>} labels by name @param {(name: string) => import("./forms.js").Options} given */
+function searchFields(labels, given) {
+  return Object.entries(labels).map(([name, label]) => textField(name, label, { ...given(name), type: "search" }));
+}
+
+/** @param {Token} token */
+function revokeButton({ id, tenant, actor }) {
+  const whose = [["", "Only this token"], ...actor ? [["all", `All tokens of ${actor}`]] : []];
+  return !session.read_only && button("Revoke", () => ask("Revoke access", "It ends at once.",
+    [choiceField("which", "Which", whose)], "Revoke", async ({ which }) => {
+      const { revoked } = await send("POST", "/revoke", { tenant, ...which ? { actor } : { token_id: id } });
+      tell(revoked, `Revoked ${plural(revoked, "token")}.`);
+    }, "danger"));
+}
+
+export function tokensScreen() {
+  /** @type {Column<Token>[]} */
+  const columns = [
+    ["Actor", (t) => [t.actor ?? NOTHING, " ", t.read_only && badge("read only")], "main"],
+    ["Tenant", (t) => (t.tenant ? tenantLink(t) : "All tenants")],
+    ["Made", (t) => relative(t.created_at), "figure"],
+    ["Expires", (t) => relative(t.expires_at), "figure"],
+    ["Access", revokeButton, "figure"],
+  ];
+  return [
+    heading("Tokens", "Who can open the portal now, newest first."),
+    h("div", "card", filters((given) => searchFields({ tenant: "Tenant", actor: "Actor" }, given)),
+      list("/tokens", asked("actor"), columns, () => empty("inbox", "No token matches", "Try fewer filters."))),
   ];
 }
 
 export function auditScreen() {
   /** @type {Column<AuditRow>[]} */
   const columns = [
-    ["Action", (a) => [a.action, a.details != null && h("code", "preview", JSON.stringify(a.details))], "main"],
+    ["Action", (a) => [h("strong", "", a.action), " ", a.endpoint_id && destinationLink(a),
+      Object.keys(a.details).length > 0 && h("code", "help", JSON.stringify(a.details))], "main"],
     ["Tenant", (a) => (a.tenant ? tenantLink(a) : NOTHING)],
-    ["Actor", (a) => a.actor ?? NOTHING, "text"],
-    ["Role", (a) => a.role],
+    ["Actor", (a) => [a.actor ?? NOTHING, h("p", "help", `as ${a.role}`)], "text"],
     ["Time", (a) => time(a.at), "figure"],
   ];
+  const labels = { tenant: "Tenant", action: "Action", actor: "Actor or role", endpoint: "Endpoint's URL or ID" };
   return [
-    heading("Audit trail", "Who changed what, newest first."),
-    h("div", "card", filters((given) => [textField("tenant", "Tenant", { ...given("tenant"), type: "search" })]),
-      list("/audit", {}, columns, () => empty("inbox", "Nothing is recorded", "Each change appears here."))),
+    heading("Audit trail", "Who changed what or read a secret, newest first."),
+    h("div", "card",
+      filters((given) => [...searchFields(labels, given), timeField("until", "Until", given("until"))]),
+      list("/audit", asked("action", "actor", "endpoint", "until"), columns,
+        () => empty("inbox", "Nothing matches", "Try a part of an action, such as secret or pause."))),
   ];
 }

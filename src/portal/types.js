@@ -54,18 +54,25 @@
  * @typedef {{at: string, attempts: number, failed: number}} Bar
  * @typedef {{bars: Bar[], hours: number}} Chart
  *
+ * @typedef {{tenant: ?string, name: ?string, rate_limit: ?number}} Usage
+ * @typedef {Usage & {status: string, attempts: number, failed_attempts: number, last_error: ?string}} Tenant
+ *
  * @typedef {{
- *   tenant: ?string, name: ?string, status: string, endpoints: number, attempts: number, failed_attempts: number,
- *   pending: number, last_error: ?string, paused_until: ?string
- * }} Tenant
+ *   matched: number, truncated: boolean, disabled?: number, as_of: string, tenant_count: number,
+ *   tenants: (Usage & {count: number})[]
+ * }} Count
+ *
+ * @typedef {{
+ *   id: string, tenant: ?string, actor: ?string, read_only: boolean, created_at: ?string, expires_at: string
+ * }} Token
  *
  * @typedef {{
  *   attempts: number, success_rate: ?number, p95_ms: ?number, pending: number, oldest_due_at: ?string,
- *   open_circuits: number, dead_letters: number
+ *   open_circuits: number, dead_letters: number, missed: number
  * }} Overview
  *
  * @typedef {{endpoint_id: string, tenant: ?string, url: ?string, is_endpoint: boolean}} Destination
- * @typedef {Destination & {pending: number, due: number, held: number, oldest_due_at: ?string}} Backlog
+ * @typedef {Destination & {oldest_due_at: ?string}} Backlog
  * @typedef {Destination & {state: string, failures: number, retry_at: ?string}} Circuit
  *
  * @typedef {{
@@ -75,11 +82,11 @@
  *
  * @typedef {{
  *   pid: number, kind: string, state: string, started_at: string, heartbeat_at: ?string, in_flight: ?number,
- *   last_error: ?string
+ *   last_error: ?string, is_stalled: boolean, wanted: number
  * }} Worker
  *
  * @typedef {{item: string, ok: boolean, detail: string, hint: ?string}} Finding
- * @typedef {{at: string, role: string, actor: ?string, action: string, tenant: ?string, details: unknown}} AuditRow
+ * @typedef {Destination & {at: string, role: string, actor: ?string, action: string, details: object}} AuditRow
  */
 
 /**

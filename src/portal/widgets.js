@@ -11,8 +11,8 @@ import { capitalised } from "./format.js";
 /** @type {Record<string, Tone>} */
 const TONES = {
   healthy: "good", succeeded: "good", ok: "good",
-  degraded: "warn", pending: "warn", paused: "warn", deprecated: "warn", "half-open": "warn",
-  failing: "bad", failed: "bad", disabled: "bad", open: "bad", fault: "bad",
+  degraded: "warn", pending: "warn", paused: "warn", deprecated: "warn", "half-open": "warn", behind: "warn",
+  failing: "bad", failed: "bad", disabled: "bad", open: "bad", fault: "bad", stalled: "bad",
 };
 
 /** @param {string} status */
@@ -104,10 +104,11 @@ export function table(columns, rows) {
 export function paged(page, next, note) {
   const isFirst = !here().query.has("before");
   if (isFirst && !next) return [page];
+  const isRanked = Number(next ?? here().query.get("before")) > 0;
   const links = () => [
     h("p", "grow help", note || (next ? "The list goes on." : "The list ends here.")),
-    !isFirst && h("a", { class: "button", href: hereWith({ before: null }) }, "Newest"),
-    next && h("a", { class: "button", href: hereWith({ before: next }) }, "Older"),
+    !isFirst && h("a", { class: "button", href: hereWith({ before: null }) }, isRanked ? "First" : "Newest"),
+    next && h("a", { class: "button", href: hereWith({ before: next }) }, isRanked ? "Next" : "Older"),
   ];
   const above = h("nav", { class: "pager", "aria-label": "Pages", "data-key": "pages" }, links());
   const onclick = () => [...above.querySelectorAll("a")].at(-1)?.focus();

@@ -82,7 +82,9 @@ def test_every_route_with_every_kind_of_token(db, admin, app, customer, receiver
               "signature": {"scheme": "github", "secret": "s"}, "example": {"event_type": "order.paid"},
               "oauth2": {"token_url": receiver.url("/token"), "client_id": "i", "client_secret": "s"},
               "tls": {"ca": authority.ca_file.read_text()}, "recover": {"since": YESTERDAY},
-              "replay": {"since": YESTERDAY}}
+              "replay": {"since": YESTERDAY}, "retract": {"since": YESTERDAY, "event_type": "none"},
+              "revoke": {"actor": "gone"},
+              **{f"/api/{name}": {"tenant": "other"} for name in ("pause", "resume", "tenant")}}
     revoked = customer(actor="gone")
     assert admin.value("SELECT vector_portal_revoke('acme', 'gone')") == 1
     strangers = [Client(app), Client(app, "vpt_" + "0" * 64), customer(ttl="1 ms"), revoked]
@@ -97,7 +99,7 @@ def test_every_route_with_every_kind_of_token(db, admin, app, customer, receiver
     for method, template, operation in routes:
         def call(client, ids=ours, query=""):
             path = template.replace("{id}", getattr(ids, template.split("/")[2], ""))
-            return client(method, path + query, bodies.get(template.rpartition("/")[2], {}))
+            return client(method, path + query, bodies.get(template, bodies.get(template.rpartition("/")[2], {})))
 
         admin.sql("DELETE FROM vector_internal.portal_usage")  # the walk is faster than a customer may be
         assert [refusal(call(client))[0] for client in strangers] == [401] * 4, template
@@ -123,7 +125,8 @@ def test_every_route_with_every_kind_of_token(db, admin, app, customer, receiver
         if reply.status != 204:
             answers.append([method, template, reply.status, reply.json])
         rows = admin.rows("SELECT role, actor, tenant FROM vector_audit ORDER BY id OFFSET %s", audited)
-        assert rows == [("app", "ops", None) if for_operators else ("app", "ann", "acme")] * changes, template
+        named = bodies.get(template, {}).get("tenant")
+        assert rows == [("app", "ops", named) if for_operators else ("app", "ann", "acme")] * changes, template
 
     assert run_node(VALIDATE, {"document": document, "answers": answers}) == {"valid": True, "misfits": []}
     assert app.error("SELECT vector_portal_token('acme')").pgcode == "42501"

@@ -3,7 +3,7 @@
 CREATE FUNCTION vector_internal.vector_recover(
     since timestamptz, until timestamptz DEFAULT NULL, tenant text DEFAULT NULL, endpoint_id uuid DEFAULT NULL,
     event_type text DEFAULT NULL, statuses text[] DEFAULT '{failed}', max_rows bigint DEFAULT NULL,
-    dry_run boolean DEFAULT false, OUT result @extschema@.vector_recovery)
+    dry_run boolean DEFAULT false, as_of timestamptz DEFAULT NULL, OUT result @extschema@.vector_recovery)
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
     @by_index@ AS $$
 DECLARE
@@ -36,6 +36,7 @@ BEGIN
                    ELSE h.delivery_id >= first_id END
           AND (h.delivery_id < end_id OR h.message_id >= first_id AND h.message_id < end_id
                                          AND vector_internal.id_time(h.delivery_id) > until) IS TRUE
+          AND (as_of IS NULL OR h.logged_at + coalesce(h.duration_us, 0) * interval '1 microsecond' <= as_of)
           AND (h.attempted OR h.cause IS NULL)
           AND NOT (vector_internal.cancelled_by_provider(h.status, h.error) AND vector_internal.by_customer())
           AND (h.status <> 'succeeded' OR

@@ -53,7 +53,7 @@ DECLARE
         SELECT string_agg(format('%1$I => ($1 ->> %1$L)::%2$s', a.name, a.type), ', ')
         FROM vector_internal.route_arguments(route) a WHERE arguments ? a.name));
     result json;
-    last_id uuid;
+    next json;
 BEGIN
     IF NOT handler.proretset THEN
         EXECUTE format('SELECT to_json(r) FROM %s r', call) INTO result USING arguments;
@@ -63,7 +63,10 @@ BEGIN
     EXECUTE format('SELECT coalesce(json_agg(r), ''[]'') FROM %s r', call) INTO result USING arguments;
     IF 'before' = ANY (handler.proargnames)
        AND json_array_length(result) = coalesce((arguments ->> 'max_rows')::int, 50) THEN
-        last_id := (result -> -1 ->> 'id')::uuid;
+        -- A list that is ranked goes on by position.
+        next := CASE handler.proargtypes[array_position(handler.proargnames, 'before') - 1]
+            WHEN 'int'::regtype THEN to_json(coalesce((arguments ->> 'before')::int, 0) + json_array_length(result))
+            ELSE result -> -1 -> 'id' END;
     END IF;
-    RETURN json_build_object('data', result, 'next', last_id);
+    RETURN json_build_object('data', result, 'next', next);
 END $$;

@@ -13,6 +13,7 @@
 \ir messages.sql
 \ir preview.sql
 \ir operator.sql
+\ir operator_actions.sql
 \ir poll.sql
 
 \ir routes.sql

@@ -5,7 +5,8 @@ CREATE FUNCTION vector_internal.portal_handle(token vector_internal.portal_token
                                               path text, given jsonb)
     RETURNS vector_internal.portal_response LANGUAGE plpgsql AS $$
 DECLARE
-    tenant constant text := vector_internal.portal_tenant(token, given ->> 'tenant');
+    tenant constant text := CASE WHEN route.access LIKE 'all %' THEN vector_internal.operator_scope(given)
+                                 ELSE vector_internal.portal_tenant(token, given ->> 'tenant') END;
     id constant uuid := CASE WHEN route.path LIKE '%{id}%' THEN vector_internal.portal_id(path, tenant) END;
     arguments jsonb;
     result json;

@@ -34,7 +34,8 @@ BEGIN
         WHEN route.answer <> 'raw' THEN vector_internal.object_schema(jsonb_build_object(route.answer, result))
         WHEN f.proretset THEN vector_internal.object_schema(jsonb_build_object(
             'data', jsonb_build_object('type', 'array', 'items', result),
-            'next', vector_internal.type_schema('uuid'::regtype)))
+            'next', vector_internal.type_schema(coalesce(f.proargtypes[array_position(f.proargnames, 'before') - 1],
+                                                         'uuid'::regtype))))
         ELSE result END;
 END $$;
 
