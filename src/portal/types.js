@@ -19,6 +19,7 @@
  *   oauth2_audience: ?string, oauth2_send_as: ?string, tls_expires_at: ?string, tls_ca: boolean,
  *   rate_limit: ?number, status: string, circuit: string, attempts: number, failed_attempts: number,
  *   credentials: ?boolean, previous_secret_until: ?string, paused_by: ?string, pause_reason: ?string,
+ *   unavailable_since: ?string,
  *   disabled_by: ?string, disable_note: ?string, failing_since: ?string, missed: number, oldest_missed_at: ?string,
  *   retrying: number, next_attempt_at: ?string, catching_up: boolean,
  *   last_attempt_at: ?string, last_error: ?string, pending: number, labels: import("./labels.js").Labels
