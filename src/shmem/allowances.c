@@ -55,12 +55,12 @@ allowances_draw(uint64 key, int64 cost_us, bool overdraw)
 	Instant full_at;
 	int64 wait;
 
-	LWLockAcquire(shmem_lock(LOCK_ALLOWANCES), LW_EXCLUSIVE);
+	shmem_lock(LOCK_ALLOWANCES, LW_EXCLUSIVE);
 	allowance = find_or_replace(key);
 	full_at = Max(allowance->full_at, now) + cost_us;
 	wait = overdraw ? 0 : Max(full_at - now - USECS_PER_MINUTE, 0);
 	if (wait == 0)
 		allowance->full_at = full_at;
-	LWLockRelease(shmem_lock(LOCK_ALLOWANCES));
+	shmem_unlock(LOCK_ALLOWANCES);
 	return wait;
 }

@@ -79,11 +79,11 @@ features_read(const Feature *feature)
 	FeatureState state = {0};
 	FeatureEntry *entry;
 
-	LWLockAcquire(shmem_lock(LOCK_FEATURES), LW_SHARED);
+	shmem_lock(LOCK_FEATURES, LW_SHARED);
 	entry = search(&feature->generation, HASH_FIND);
 	if (entry != NULL)
 		state = entry->state;
-	LWLockRelease(shmem_lock(LOCK_FEATURES));
+	shmem_unlock(LOCK_FEATURES);
 
 	feature_refresh(&state, &feature->rules, feature->stored_trip, now);
 	remind_worker(feature, &state, now);
@@ -97,20 +97,20 @@ features_count(const Feature *feature, bool failed, FeatureState *state)
 	FeatureEntry *entry;
 	bool tripped;
 
-	LWLockAcquire(shmem_lock(LOCK_FEATURES), LW_EXCLUSIVE);
+	shmem_lock(LOCK_FEATURES, LW_EXCLUSIVE);
 	entry = search(&feature->generation, HASH_FIND);
 	if (entry == NULL && has_room() && (entry = search(&feature->generation, HASH_ENTER_NULL)) != NULL)
 		entry->state = (FeatureState){0};
 	if (entry == NULL)
 	{
-		LWLockRelease(shmem_lock(LOCK_FEATURES));
+		shmem_unlock(LOCK_FEATURES);
 		*state = features_read(feature);
 		return false;
 	}
 	feature_refresh(&entry->state, &feature->rules, feature->stored_trip, now);
 	tripped = feature_count(&entry->state, &feature->rules, failed, now);
 	*state = entry->state;
-	LWLockRelease(shmem_lock(LOCK_FEATURES));
+	shmem_unlock(LOCK_FEATURES);
 
 	if (tripped)
 		registry_wake_for_trips();
@@ -128,35 +128,29 @@ features_list(FeatureCounters **counters)
 
 	*counters = palloc(settings.max_features * sizeof(FeatureCounters));
 
-	LWLockAcquire(shmem_lock(LOCK_FEATURES), LW_SHARED);
+	shmem_lock(LOCK_FEATURES, LW_SHARED);
 	hash_seq_init(&scan, entries);
 	while ((entry = hash_seq_search(&scan)) != NULL)
 		if (entry->key.database == MyDatabaseId)
 			(*counters)[count++] = (FeatureCounters){entry->key.generation, entry->state};
-	LWLockRelease(shmem_lock(LOCK_FEATURES));
+	shmem_unlock(LOCK_FEATURES);
 	return count;
 }
 
 void
 features_forget(const pg_uuid_t *generation)
 {
-	LWLockAcquire(shmem_lock(LOCK_FEATURES), LW_EXCLUSIVE);
+	shmem_lock(LOCK_FEATURES, LW_EXCLUSIVE);
 	search(generation, HASH_REMOVE);
-	LWLockRelease(shmem_lock(LOCK_FEATURES));
+	shmem_unlock(LOCK_FEATURES);
 }
 
 void
 features_forget_database(Oid database)
 {
-	HASH_SEQ_STATUS scan;
-	FeatureEntry *entry;
-
-	LWLockAcquire(shmem_lock(LOCK_FEATURES), LW_EXCLUSIVE);
-	hash_seq_init(&scan, entries);
-	while ((entry = hash_seq_search(&scan)) != NULL)
-		if (entry->key.database == database)
-			hash_search(entries, &entry->key, HASH_REMOVE, NULL);
-	LWLockRelease(shmem_lock(LOCK_FEATURES));
+	shmem_lock(LOCK_FEATURES, LW_EXCLUSIVE);
+	shmem_forget_database(entries, database);
+	shmem_unlock(LOCK_FEATURES);
 }
 
 bool
@@ -164,8 +158,8 @@ features_table_is_full(void)
 {
 	bool full;
 
-	LWLockAcquire(shmem_lock(LOCK_FEATURES), LW_SHARED);
+	shmem_lock(LOCK_FEATURES, LW_SHARED);
 	full = !has_room();
-	LWLockRelease(shmem_lock(LOCK_FEATURES));
+	shmem_unlock(LOCK_FEATURES);
 	return full;
 }

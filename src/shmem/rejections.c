@@ -85,7 +85,7 @@ rejections_note(uint64 source, const char *reason)
 	TimestampTz now = GetCurrentTimestamp();
 	Place *place;
 
-	LWLockAcquire(shmem_lock(LOCK_REJECTIONS), LW_EXCLUSIVE);
+	shmem_lock(LOCK_REJECTIONS, LW_EXCLUSIVE);
 	place = find_place(source);
 
 	/* A source that is well does not push out one that has rejected something. */
@@ -93,7 +93,7 @@ rejections_note(uint64 source, const char *reason)
 		*place = (Place){MyDatabaseId, source};
 	if (belongs_to(place, source))
 		add_request(&place->rejections, reason, now);
-	LWLockRelease(shmem_lock(LOCK_REJECTIONS));
+	shmem_unlock(LOCK_REJECTIONS);
 }
 
 Rejections
@@ -102,10 +102,10 @@ rejections_read(uint64 source)
 	Rejections rejections = {0};
 	const Place *place;
 
-	LWLockAcquire(shmem_lock(LOCK_REJECTIONS), LW_SHARED);
+	shmem_lock(LOCK_REJECTIONS, LW_SHARED);
 	place = find_place(source);
 	if (belongs_to(place, source))
 		rejections = place->rejections;
-	LWLockRelease(shmem_lock(LOCK_REJECTIONS));
+	shmem_unlock(LOCK_REJECTIONS);
 	return rejections;
 }

@@ -73,11 +73,31 @@ shmem_table(const char *name, long count, Size key_size, Size entry_size)
 	return NULL;
 }
 
-LWLock *
-shmem_lock(SharedLock lock)
+void
+shmem_forget_database(HTAB *table, Oid database)
+{
+	HASH_SEQ_STATUS scan;
+	Oid *key;
+
+	hash_seq_init(&scan, table);
+	while ((key = hash_seq_search(&scan)) != NULL)
+	{
+		if (*key == database)
+			hash_search(table, key, HASH_REMOVE, NULL);
+	}
+}
+
+void
+shmem_lock(SharedLock lock, LWLockMode mode)
 {
 	shmem_require();
-	return &locks[lock].lock;
+	LWLockAcquire(&locks[lock].lock, mode);
+}
+
+void
+shmem_unlock(SharedLock lock)
+{
+	LWLockRelease(&locks[lock].lock);
 }
 
 bool

@@ -25,7 +25,11 @@ extern void shmem_install_hooks(void (*init)(void));
 extern void *shmem_struct(const char *name, Size size);
 extern HTAB *shmem_table(const char *name, long count, Size key_size, Size entry_size);
 
-extern LWLock *shmem_lock(SharedLock lock);
+/* For a table whose keys begin with the Oid of their database.  The caller holds its lock. */
+extern void shmem_forget_database(HTAB *table, Oid database);
+
+extern void shmem_lock(SharedLock lock, LWLockMode mode);
+extern void shmem_unlock(SharedLock lock);
 extern bool shmem_is_ready(void);
 
 /* Raise the error that says how to preload the library, unless it was. */

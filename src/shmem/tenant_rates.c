@@ -92,12 +92,12 @@ tenant_rates_take_turn(uint64 tenant, double per_second, RateTicket *ticket)
 	Instant now;
 	Instant ask_at;
 
-	LWLockAcquire(shmem_lock(LOCK_TENANT_RATES), LW_EXCLUSIVE);
+	shmem_lock(LOCK_TENANT_RATES, LW_EXCLUSIVE);
 	now = clock_now();
 	entry = find_or_add(tenant, now);
 	ask_at =
 		entry != NULL ? rate_share_turn(&entry->rate, per_second, ticket, now) : clock_after_ms(now, FULL_RETRY_MS);
-	LWLockRelease(shmem_lock(LOCK_TENANT_RATES));
+	shmem_unlock(LOCK_TENANT_RATES);
 	return ask_at;
 }
 
@@ -108,11 +108,11 @@ tenant_rates_take_saved_turn(uint64 tenant, double per_second)
 	Instant now;
 	bool taken;
 
-	LWLockAcquire(shmem_lock(LOCK_TENANT_RATES), LW_EXCLUSIVE);
+	shmem_lock(LOCK_TENANT_RATES, LW_EXCLUSIVE);
 	now = clock_now();
 	entry = find_or_add(tenant, now);
 	taken = entry != NULL && rate_share_saved_turn(&entry->rate, per_second, now);
-	LWLockRelease(shmem_lock(LOCK_TENANT_RATES));
+	shmem_unlock(LOCK_TENANT_RATES);
 	return taken;
 }
 
@@ -121,7 +121,7 @@ tenant_rates_forget(uint64 tenant)
 {
 	TenantRateKey key = {MyDatabaseId, tenant};
 
-	LWLockAcquire(shmem_lock(LOCK_TENANT_RATES), LW_EXCLUSIVE);
+	shmem_lock(LOCK_TENANT_RATES, LW_EXCLUSIVE);
 	hash_search(table, &key, HASH_REMOVE, NULL);
-	LWLockRelease(shmem_lock(LOCK_TENANT_RATES));
+	shmem_unlock(LOCK_TENANT_RATES);
 }

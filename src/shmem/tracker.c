@@ -36,18 +36,6 @@ tracker_shmem_init(void)
 	departed = shmem_table("vector_webhooks deleted endpoints", max_departed(), sizeof(TrackedKey), sizeof(Tracked));
 }
 
-static void
-lock(LWLockMode mode)
-{
-	LWLockAcquire(shmem_lock(LOCK_TRACKER), mode);
-}
-
-static void
-unlock(void)
-{
-	LWLockRelease(shmem_lock(LOCK_TRACKER));
-}
-
 static bool
 is_full(void)
 {
@@ -82,7 +70,7 @@ tracker_lock_throttle(const pg_uuid_t *endpoint_id, Throttle *stand_in)
 {
 	Tracked *entry;
 
-	lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
 	entry = find_or_add(endpoint_id, stand_in);
 	return entry != NULL ? &entry->throttle : stand_in;
 }
@@ -90,7 +78,7 @@ tracker_lock_throttle(const pg_uuid_t *endpoint_id, Throttle *stand_in)
 void
 tracker_unlock_throttle(void)
 {
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 }
 
 Throttle
@@ -99,10 +87,10 @@ tracker_read_throttle(const pg_uuid_t *endpoint_id, const Throttle *stand_in)
 	Tracked *entry;
 	Throttle throttle;
 
-	lock(LW_SHARED);
+	shmem_lock(LOCK_TRACKER, LW_SHARED);
 	entry = search(endpoint_id, HASH_FIND);
 	throttle = entry != NULL ? entry->throttle : *stand_in;
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 	return throttle;
 }
 
@@ -111,11 +99,11 @@ tracker_count(const pg_uuid_t *endpoint_id, Counter counter, int64 amount)
 {
 	Tracked *entry;
 
-	lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
 	entry = find_or_add(endpoint_id, NULL);
 	if (entry != NULL)
 		entry->counters[counter] += amount;
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 }
 
 void
@@ -127,7 +115,7 @@ tracker_count_attempt(const pg_uuid_t *endpoint_id, bool success, int64 duration
 	while (bucket < NUM_DURATION_BOUNDS && (double) duration_us > tracker_duration_bounds[bucket] * 1000000)
 		bucket++;
 
-	lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
 	entry = find_or_add(endpoint_id, NULL);
 	if (entry != NULL)
 	{
@@ -136,7 +124,7 @@ tracker_count_attempt(const pg_uuid_t *endpoint_id, bool success, int64 duration
 		if (bucket < NUM_DURATION_BOUNDS)
 			entry->duration_buckets[bucket]++;
 	}
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 }
 
 TimestampTz
@@ -145,10 +133,10 @@ tracker_read_cursor(const pg_uuid_t *endpoint_id)
 	Tracked *entry;
 	TimestampTz cursor;
 
-	lock(LW_SHARED);
+	shmem_lock(LOCK_TRACKER, LW_SHARED);
 	entry = search(endpoint_id, HASH_FIND);
 	cursor = entry != NULL ? entry->poll_cursor : DT_NOBEGIN;
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 	return cursor;
 }
 
@@ -157,7 +145,7 @@ tracker_note_poll(const pg_uuid_t *endpoint_id, TimestampTz found_at, TimestampT
 {
 	Tracked *entry;
 
-	lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
 	entry = find_or_add(endpoint_id, NULL);
 	if (entry != NULL)
 	{
@@ -165,7 +153,7 @@ tracker_note_poll(const pg_uuid_t *endpoint_id, TimestampTz found_at, TimestampT
 		if (entry->poll_cursor == found_at)
 			entry->poll_cursor = cursor;
 	}
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 }
 
 Polling
@@ -174,7 +162,7 @@ tracker_collect_polling(const pg_uuid_t *endpoint_id, TimestampTz due_at)
 	Polling polling = {clock_now(), DT_NOBEGIN};
 	Tracked *entry;
 
-	lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
 	entry = find_or_add(endpoint_id, NULL);
 	if (entry != NULL)
 	{
@@ -185,7 +173,7 @@ tracker_collect_polling(const pg_uuid_t *endpoint_id, TimestampTz due_at)
 							counters[COUNT_POLLED_FAILURES], counters[COUNT_POLLED_GIVEN_UP]};
 		counters[COUNT_POLLED_SUCCESSES] = counters[COUNT_POLLED_FAILURES] = counters[COUNT_POLLED_GIVEN_UP] = 0;
 	}
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 	return polling;
 }
 
@@ -196,23 +184,23 @@ tracker_close_circuit(const pg_uuid_t *endpoint_id, bool on_trial)
 	Tracked *entry;
 	bool was_open = false;
 
-	lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
 	entry = search(endpoint_id, HASH_FIND);
 	if (entry != NULL)
 	{
 		was_open = entry->throttle.breaker.state != CIRCUIT_CLOSED;
 		breaker_close(&entry->throttle.breaker, on_trial);
 	}
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 	return was_open;
 }
 
 void
 tracker_forget(const pg_uuid_t *endpoint_id)
 {
-	lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
 	search(endpoint_id, HASH_REMOVE);
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 }
 
 pg_uuid_t
@@ -248,14 +236,14 @@ tracker_retire(const pg_uuid_t *endpoint_id, uint64 tenant_key)
 {
 	Tracked *entry;
 
-	lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
 	entry = search(endpoint_id, HASH_FIND);
 	if (entry != NULL)
 	{
 		add_to_departed(entry, tenant_key);
 		search(endpoint_id, HASH_REMOVE);
 	}
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 }
 
 void
@@ -263,32 +251,18 @@ tracker_forget_tenant(uint64 tenant_key)
 {
 	TrackedKey key = {MyDatabaseId, tracker_departed_id(tenant_key)};
 
-	lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
 	hash_search(departed, &key, HASH_REMOVE, NULL);
-	unlock();
-}
-
-static void
-remove_database(HTAB *entries, Oid database)
-{
-	HASH_SEQ_STATUS scan;
-	Tracked *entry;
-
-	hash_seq_init(&scan, entries);
-	while ((entry = hash_seq_search(&scan)) != NULL)
-	{
-		if (entry->key.database == database)
-			hash_search(entries, &entry->key, HASH_REMOVE, NULL);
-	}
+	shmem_unlock(LOCK_TRACKER);
 }
 
 void
 tracker_forget_database(Oid database)
 {
-	lock(LW_EXCLUSIVE);
-	remove_database(table, database);
-	remove_database(departed, database);
-	unlock();
+	shmem_lock(LOCK_TRACKER, LW_EXCLUSIVE);
+	shmem_forget_database(table, database);
+	shmem_forget_database(departed, database);
+	shmem_unlock(LOCK_TRACKER);
 }
 
 static int
@@ -313,12 +287,12 @@ tracker_list(Tracked **list)
 {
 	int count;
 
-	lock(LW_SHARED);
+	shmem_lock(LOCK_TRACKER, LW_SHARED);
 	*list = palloc_extended((hash_get_num_entries(table) + hash_get_num_entries(departed)) * sizeof(Tracked),
 							MCXT_ALLOC_HUGE);
 	count = copy_entries(table, *list);
 	count += copy_entries(departed, *list + count);
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 	return count;
 }
 
@@ -327,8 +301,8 @@ tracker_is_full(void)
 {
 	bool full;
 
-	lock(LW_SHARED);
+	shmem_lock(LOCK_TRACKER, LW_SHARED);
 	full = is_full();
-	unlock();
+	shmem_unlock(LOCK_TRACKER);
 	return full;
 }

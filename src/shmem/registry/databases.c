@@ -53,7 +53,7 @@ registry_announce(void)
 	DatabaseStatus *status;
 	bool is_news;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	status = registry_find_database(MyDatabaseId);
 	is_news = status == NULL || status->presence == PRESENCE_ABSENT;
 	registry_note_use();
@@ -66,7 +66,7 @@ registry_disconnect(Instant until)
 {
 	DatabaseStatus *status;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	status = registry_note_use();
 	if (status != NULL)
 		status->disconnected_until = until;
@@ -83,10 +83,10 @@ registry_database_status(Oid database, DatabaseStatus *status)
 {
 	DatabaseStatus *found;
 
-	registry_lock(LW_SHARED);
+	shmem_lock(LOCK_REGISTRY, LW_SHARED);
 	found = registry_find_database(database);
 	*status = found != NULL ? *found : (DatabaseStatus){0};
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return found != NULL;
 }
 
@@ -95,9 +95,9 @@ registry_is_full(void)
 {
 	bool full;
 
-	registry_lock(LW_SHARED);
+	shmem_lock(LOCK_REGISTRY, LW_SHARED);
 	full = registry_find_database(InvalidOid) == NULL;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return full;
 }
 
@@ -106,9 +106,9 @@ registry_add_database(Oid database)
 {
 	bool added;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	added = find_or_add_database(database) != NULL;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return added;
 }
 
@@ -119,12 +119,12 @@ registry_remove_database(Oid database, bool only_if_absent)
 	DatabaseStatus *status;
 	bool removed;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	status = registry_find_database(database);
 	removed = status != NULL && (!only_if_absent || status->presence == PRESENCE_ABSENT);
 	if (removed)
 		status->database = InvalidOid;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return removed;
 }
 
@@ -134,13 +134,13 @@ registry_list_databases(DatabaseStatus **list)
 	int count = 0;
 
 	*list = palloc(MAX_DATABASES * sizeof(DatabaseStatus));
-	registry_lock(LW_SHARED);
+	shmem_lock(LOCK_REGISTRY, LW_SHARED);
 	for (int i = 0; i < MAX_DATABASES; i++)
 	{
 		if (OidIsValid(registry.databases[i].database))
 			(*list)[count++] = registry.databases[i];
 	}
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return count;
 }
 
@@ -149,11 +149,11 @@ registry_set_out_of_slots(Oid database, bool out_of_slots)
 {
 	DatabaseStatus *status;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	status = registry_find_database(database);
 	if (status != NULL)
 		status->out_of_slots = out_of_slots;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 }
 
 uint32
@@ -171,7 +171,7 @@ registry_report_presence(bool installed, uint32 announcements)
 {
 	DatabaseStatus *status;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	status = registry_find_database(MyDatabaseId);
 	if (status != NULL && (installed || status->announcements == announcements))
 		status->presence = installed ? PRESENCE_INSTALLED : PRESENCE_ABSENT;

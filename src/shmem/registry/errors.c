@@ -19,10 +19,10 @@ registry_report_error(const char *message)
 
 	if (registry.my_slot == NULL)
 		return;
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	strlcpy(registry.my_slot->status.last_error, message, size);
 	status = registry_find_database(MyDatabaseId);
 	if (status != NULL)
 		strlcpy(status->last_error[registry.my_slot->status.job.kind], message, size);
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 }

@@ -11,7 +11,6 @@
 #include "miscadmin.h"
 
 #include "shmem/registry/memory.h"
-#include "shmem/shmem.h"
 
 const char *const worker_kind_names[NUM_WORKER_KINDS] = {"delivery", "alerts", "functions", "mail", "relay"};
 
@@ -26,21 +25,9 @@ registry_shmem_init(void)
 }
 
 void
-registry_lock(LWLockMode mode)
-{
-	LWLockAcquire(shmem_lock(LOCK_REGISTRY), mode);
-}
-
-void
-registry_unlock(void)
-{
-	LWLockRelease(shmem_lock(LOCK_REGISTRY));
-}
-
-void
 registry_unlock_and_wake(Latch *latch)
 {
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	if (latch != NULL)
 		SetLatch(latch);
 }

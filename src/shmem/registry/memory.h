@@ -6,9 +6,9 @@
 #define VECTOR_REGISTRY_MEMORY_H
 
 #include "miscadmin.h"
-#include "storage/lwlock.h"
 
 #include "shmem/registry.h"
+#include "shmem/shmem.h"
 
 /* Room to tell databases that have no worker why not. */
 #define MAX_DATABASES (max_worker_processes + 64)
@@ -39,8 +39,6 @@ typedef struct Registry
 
 extern Registry registry;
 
-extern void registry_lock(LWLockMode mode);
-extern void registry_unlock(void);
 extern void registry_unlock_and_wake(Latch *latch);
 
 /* These need the lock, and return NULL if the database has no place. */

@@ -25,13 +25,13 @@ registry_list_workers(Oid database, WorkerStatus **list)
 	int count = 0;
 
 	*list = palloc(max_worker_processes * sizeof(WorkerStatus));
-	registry_lock(LW_SHARED);
+	shmem_lock(LOCK_REGISTRY, LW_SHARED);
 	for (int i = 0; i < max_worker_processes; i++)
 	{
 		if (slot_runs_in(&registry.workers[i], database))
 			(*list)[count++] = registry.workers[i].status;
 	}
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return count;
 }
 
@@ -40,9 +40,9 @@ registry_launcher_is_running(void)
 {
 	bool running;
 
-	registry_lock(LW_SHARED);
+	shmem_lock(LOCK_REGISTRY, LW_SHARED);
 	running = registry.launcher->latch != NULL;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return running;
 }
 
@@ -55,7 +55,7 @@ leave(int code, Datum unused)
 	/* An error can end the process while it holds the lock. */
 	LWLockReleaseAll();
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	if (registry.my_slot != NULL)
 		registry.my_slot->status.pid = 0;
 	else
@@ -69,23 +69,23 @@ void
 registry_join_as_launcher(void)
 {
 	before_shmem_exit(leave, 0);
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	registry.launcher->latch = MyLatch;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 }
 
 /* Wakes the workers that were started for another count, so that they leave. */
 void
 registry_set_delivery_workers(int count)
 {
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	registry.launcher->delivery_workers = count;
 	for (int i = 0; i < max_worker_processes; i++)
 	{
 		if (registry.workers[i].status.pid != 0 && is_outdated(&registry.workers[i].status.job))
 			SetLatch(registry.workers[i].latch);
 	}
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 }
 
 /* The same job, or jobs that divide the endpoints in different ways. */
@@ -103,7 +103,7 @@ registry_join(const WorkerJob *job)
 	DatabaseStatus *status;
 	TimestampTz now = GetCurrentTimestamp();
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	status = registry_find_database(MyDatabaseId);
 	for (int i = 0; i < max_worker_processes && status != NULL; i++)
 	{
@@ -123,7 +123,7 @@ registry_join(const WorkerJob *job)
 		registry.my_slot->wake_count = 0;
 		before_shmem_exit(leave, 0);
 	}
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return registry.my_slot != NULL;
 }
 
@@ -140,10 +140,10 @@ registry_must_disconnect(void)
 	DatabaseStatus *status;
 	Instant until;
 
-	registry_lock(LW_SHARED);
+	shmem_lock(LOCK_REGISTRY, LW_SHARED);
 	status = registry_find_database(MyDatabaseId);
 	until = status == NULL || is_outdated(registry_my_job()) ? NEVER : status->disconnected_until;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return until != 0 && until > clock_now();
 }
 
@@ -152,18 +152,18 @@ registry_heartbeat(int in_flight, int capacity, bool stopping)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	registry.my_slot->status.heartbeat_at = now;
 	registry.my_slot->status.in_flight = in_flight;
 	registry.my_slot->status.capacity = capacity;
 	registry.my_slot->status.stopping = stopping;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 }
 
 void
 registry_report_awaited(XLogRecPtr lsn)
 {
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	registry.my_slot->status.awaited_lsn = lsn;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 }

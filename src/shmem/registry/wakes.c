@@ -68,7 +68,7 @@ registry_wake_delivery(const Wake *wakes, int count, bool sweep)
 	int latch_count = 0;
 	bool any_worker = false;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	for (int i = 0; i < max_worker_processes; i++)
 	{
 		if (!runs_here_as(&registry.workers[i], WORKER_DELIVERY))
@@ -79,7 +79,7 @@ registry_wake_delivery(const Wake *wakes, int count, bool sweep)
 		if (settings.enabled && post_wakes(&registry.workers[i], wakes, count, sweep))
 			latches[latch_count++] = registry.workers[i].latch;
 	}
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 
 	for (int i = 0; i < latch_count; i++)
 		SetLatch(latches[i]);
@@ -93,7 +93,7 @@ registry_wake_side_worker(WorkerKind kind)
 	DatabaseStatus *status;
 	WorkerSlot *slot;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	status = registry_note_use();
 	if (status != NULL)
 		status->wanted[kind] = true;
@@ -106,7 +106,7 @@ registry_wake_for_trips(void)
 {
 	WorkerSlot *slot;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	slot = find_first_worker(WORKER_DELIVERY);
 	if (slot != NULL)
 		slot->trips = true;
@@ -121,14 +121,14 @@ registry_take_wakes(Wake wakes[WAKES_PER_WORKER], bool *sweep, bool *trips)
 {
 	int count;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	count = registry.my_slot->wake_count;
 	memcpy(wakes, registry.my_slot->wakes, count * sizeof(Wake));
 	*sweep |= registry.my_slot->sweep;
 	*trips |= registry.my_slot->trips;
 	registry.my_slot->wake_count = 0;
 	registry.my_slot->sweep = registry.my_slot->trips = false;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return count;
 }
 
@@ -138,11 +138,11 @@ registry_take_wanted(void)
 {
 	DatabaseStatus *status;
 
-	registry_lock(LW_EXCLUSIVE);
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
 	status = registry_find_database(MyDatabaseId);
 	if (status != NULL)
 		status->wanted[registry.my_slot->status.job.kind] = false;
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 }
 
 /* For a signal handler, which can take no lock: true once this side worker has been asked for again. */
@@ -152,8 +152,8 @@ registry_wanted_flag(void)
 	static const bool unknown = true;
 	const DatabaseStatus *status;
 
-	registry_lock(LW_SHARED);
+	shmem_lock(LOCK_REGISTRY, LW_SHARED);
 	status = registry_find_database(MyDatabaseId);
-	registry_unlock();
+	shmem_unlock(LOCK_REGISTRY);
 	return status != NULL ? &status->wanted[registry.my_slot->status.job.kind] : &unknown;
 }
