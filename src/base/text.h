@@ -33,7 +33,7 @@ extern Span text_take_before(Span *rest, Span string);
 /* One or more ASCII digits. */
 extern bool text_is_digits(Span text);
 
-/* Policy code also runs where there are no memory contexts, so it frees what it builds. */
+/* Pure code also runs where there are no memory contexts, so it frees what it builds. */
 extern void text_free(StringInfo text);
 
 static inline Span

@@ -22,7 +22,6 @@
 #include "queue/line.h"
 #include "queue/retry.h"
 #include "shmem/wakeup.h"
-#include "store/calls.h"
 
 #define CAUSE_REPORTED "failed by the poller"
 #define CAUSE_EXPIRED "lease ended"

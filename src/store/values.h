@@ -1,6 +1,6 @@
 /*
  * values.h
- *		Between SQL values and the plain types of the policy code.
+ *		Between SQL values and the plain types of the pure files.
  */
 #ifndef VECTOR_VALUES_H
 #define VECTOR_VALUES_H

@@ -16,7 +16,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "limits/outcome.h"

@@ -10,10 +10,10 @@
 
 #include "utils/timestamp.h"
 
+#include "shmem/registry.h"
 #include "store/durability.h"
 #include "worker/delivery/attempt.h"
 #include "worker/delivery/start.h"
-#include "worker/session.h"
 
 /* Patience doubles while it runs out, so that a standby that always lags slows deliveries and does not stop them. */
 #define MIN_PATIENCE_MS 1000
