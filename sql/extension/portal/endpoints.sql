@@ -3,7 +3,7 @@
 -- A null tenant, which only an operator has, stands for the endpoints without one.
 
 CREATE FUNCTION vector_internal.endpoint_ids_of(tenant text) RETURNS uuid[] LANGUAGE plpgsql STABLE
-    SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off AS $$
+    SET plan_cache_mode = force_custom_plan @by_index@ AS $$
 BEGIN
     RETURN ARRAY(SELECT e.id FROM vector_internal.endpoints e
                  WHERE (e.tenant = endpoint_ids_of.tenant OR e.tenant IS NULL AND endpoint_ids_of.tenant IS NULL)
@@ -16,7 +16,7 @@ CREATE VIEW vector_internal.shown_endpoints AS TABLE @extschema@.vector_endpoint
 -- The view's columns that portal_endpoint names, and how the endpoint stands now.  pending leaves out what the sender
 -- has delayed, and next_attempt_at is null while something is due.
 CREATE FUNCTION vector_internal.endpoint_state(endpoint uuid) RETURNS vector_internal.portal_endpoint
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+    LANGUAGE plpgsql @by_index@ SET enable_bitmapscan = off AS $$
 DECLARE
     e vector_internal.portal_endpoint;
 BEGIN
@@ -36,7 +36,7 @@ END $$;
 
 -- Health is that of the last 24 hours, from the start of a slot, which spares reading the log there.
 CREATE FUNCTION vector_internal.describe_endpoints(tenant text, ids uuid[])
-    RETURNS SETOF vector_internal.portal_endpoint LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+    RETURNS SETOF vector_internal.portal_endpoint LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     recent record;
     e vector_internal.portal_endpoint;
