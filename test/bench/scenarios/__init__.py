@@ -25,6 +25,7 @@ from .send import send
 from .slow import slow
 from .steady import steady
 from .tenancy import metrics, notifiers, runs
+from .turns import turns
 from .workflows import workflows
 
 SCENARIOS: dict[str, Callable[[Lab, Report], None]] = {
@@ -34,5 +35,5 @@ SCENARIOS: dict[str, Callable[[Lab, Report], None]] = {
                      polling, empty_polls, log, erasure, missed, catch_up,
                      send, filters,
                      latency, slow, scale, memory, recovery, counts, outage, reports, retention, features,
-                     workflows, runs, notifiers, metrics, steady)
+                     workflows, turns, runs, notifiers, metrics, steady)
 }
