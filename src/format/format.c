@@ -73,6 +73,20 @@ write_json(const Layout *layout, const Event *event, StringInfo out)
 	return TEMPLATE_OK;
 }
 
+/* In UTF-8.  A CloudEvent's attribute cannot hold one. */
+static bool
+has_control_character(Span text)
+{
+	for (size_t i = 0; i < text.length; i++)
+	{
+		uint8 c = (uint8) text.start[i];
+
+		if (c < ' ' || c == 0x7f || (i > 0 && (uint8) text.start[i - 1] == 0xc2 && c < 0xa0))
+			return true;
+	}
+	return false;
+}
+
 /* CloudEvents 1.0 in structured mode. */
 static TemplateProblem
 write_cloudevent(const Layout *layout, const Event *event, StringInfo out)
@@ -84,7 +98,8 @@ write_cloudevent(const Layout *layout, const Event *event, StringInfo out)
 	append_member(out, "{\"specversion\":\"1.0\",\"source\":\"/webhooks\",\"id\":\"", event->id);
 	append_member(out, "\",\"type\":\"", event->type);
 	append_member(out, "\",\"time\":\"", event->timestamp);
-	append_tenant(out, event);
+	if (!has_control_character(event->tenant))
+		append_tenant(out, event);
 	appendStringInfoString(out, "\",\"datacontenttype\":\"application/json\",\"data\":");
 	problem = write_json(&bare, event, out);
 	close_envelope(out, event);

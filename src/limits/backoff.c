@@ -5,6 +5,7 @@
 #include "c.h"
 
 #include <curl/curl.h>
+#include <math.h>
 
 #include "limits/backoff.h"
 
@@ -36,8 +37,9 @@ backoff_parse_retry_after(const char *value, int64 unix_seconds)
 {
 	int64 seconds;
 
-	if (value[strspn(value, "0123456789")] == '\0')
-		seconds = strtoll(value, NULL, 10);
+	/* HTTP has whole seconds, but some servers write 2.0 or 0.5. */
+	if (value[strspn(value, "0123456789.")] == '\0')
+		seconds = (int64) ceil(fmin(strtod(value, NULL), (double) MAX_RETRY_AFTER));
 	else
 		seconds = curl_getdate(value, NULL) - unix_seconds;
 	return seconds <= 0 ? 0 : Min(seconds, MAX_RETRY_AFTER / SECOND) * SECOND;

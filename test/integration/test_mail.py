@@ -125,7 +125,7 @@ def test_a_refused_address_stops_no_other(db, smtp):
 
 def test_each_recipient_gets_it_once(db, smtp):
     db.cluster.set(vector_smtp_url=f"{smtp.url}/mx.acme.test")
-    smtp.refusals.update({"later@acme.test": "451 greylisted", "gone@acme.test": "550 no such user"})
+    smtp.refusals.update({"later@acme.test": "552 too many recipients", "gone@acme.test": "550 no such user"})
     smtp.verdict = "452 disk full"
     send(db, "later@acme.test, now@acme.test, gone@acme.test")
     fates = "SELECT status, accepted, refused FROM vector_mail"
@@ -250,3 +250,14 @@ def test_a_copy_mails_nobody_until_resumed(db, smtp):
     copy.sql("SELECT vector_resume()")
     assert copy.rows(REPORTS) == [("acme", "queued")]
     smtp.wait_for(1)
+
+
+def test_a_mail_that_is_locked_holds_up_no_other(db, smtp):
+    smtp.verdict = None
+    send(db, "ops@acme.test", "acme")
+    smtp.wait_for(1)
+    with db.connect() as user, user.transaction():
+        user.sql("SELECT vector_tenant_erase('acme')")
+        smtp.verdict = "250 OK"
+        db.sql("SELECT vector_internal.queue_mail('{ops@globex.test}', 'subject', 'text', 'html', 'globex')")
+        db.wait_for("SELECT status FROM vector_mail WHERE tenant = 'globex'", "sent")

@@ -117,3 +117,15 @@ def test_the_settings_are_checked_and_private(db):
     db.sql("CREATE ROLE nosy LOGIN")
     with db.connect(user="nosy") as session:
         assert [session.error(f"SHOW vector.otlp_{name}").pgcode for name in ("url", "headers")] == ["42501"] * 2
+
+
+def test_spans_that_the_collector_rejects_are_reported_and_not_sent_again(db, receiver, new_receiver):
+    collector = new_receiver()
+    collector.script("*", Answer(200, '{"partialSuccess": {"rejectedSpans": "1", "errorMessage": "too old"}}'))
+    db.cluster.set(vector_otlp_url=collector.url(""))
+    db.sql("SELECT vector_endpoint_create(%s)", receiver.url())
+    since = len(db.cluster.log())
+    send(db, SAMPLED)
+    db.cluster.wait_for_log("the collector rejected a part of the batch", since)
+    send(db, SAMPLED)
+    assert len({span["spanId"] for span in spans_of(collector.wait_for(2))}) == len(spans_of(collector.requests())) == 2

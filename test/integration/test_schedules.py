@@ -286,3 +286,21 @@ def test_without_pg_cron(db):
     error = db.error("SELECT vector_schedule_maintenance()")
     assert error.pgcode == "55000" and error.diag.message_hint.endswith("CREATE EXTENSION pg_cron;")
     assert db.rows("TABLE vector_schedules") == []
+
+
+def test_an_expression_that_pg_cron_would_misread_is_refused(cron, receiver):
+    schedule = "SELECT vector_schedule('job', %s, %s)"
+    for expression in ("5-59/15 */2 1,15 JAN-mar 5-7", "0 9 * * Mon-Fri", "@Daily"):
+        cron.sql(schedule, expression, receiver.url())
+    for expression, message in [("0 0 9 * * *", "invalid"), ("5/15 * * * *", "invalid"), ("*5 * * * *", "invalid"),
+                                ("0 1-2-3 * * *", "invalid"), ("0 22-2 * * *", "22-2 of the cron"),
+                                ("0 9 * * SAT-SUN", "runs backwards"), ("0 9 * nov-feb *", "runs backwards")]:
+        assert message in str(cron.error(schedule, expression, receiver.url())), expression
+
+
+def test_ticks_within_a_minute_are_no_repeats_of_each_other(cron, receiver):
+    cron.sql("SELECT vector_schedule('job', '@yearly', %s, idempotency_key => 'key')", receiver.url())
+    cron.sql("UPDATE vector_internal.schedules SET cron = '1 second'")
+    wait_until(lambda: cron.value("SELECT vector_internal.run_schedule(id) FROM vector_internal.schedules") is not None
+               and cron.value("SELECT max(n) FROM (SELECT count(*) FROM vector_messages "
+                              "GROUP BY date_trunc('minute', created_at)) m (n)") >= 3)

@@ -32,6 +32,7 @@ main(void)
 	CHECK(backoff_parse_retry_after("Sun, 06 Nov 1994 08:00:00 GMT", NOW) == 0);
 	CHECK(backoff_parse_retry_after("Fri, 31 Dec 9999 23:59:59 GMT", NOW) == MAX_RETRY_AFTER);
 	CHECK(backoff_parse_retry_after("99999999999999999999999", NOW) == MAX_RETRY_AFTER);
+	CHECK(backoff_parse_retry_after("1.5", NOW) == 2 * SECOND);
 	CHECK(backoff_parse_retry_after("-5", NOW) == 0);
 	CHECK(backoff_parse_retry_after("soon", NOW) == 0);
 	CHECK(backoff_parse_retry_after("", NOW) == 0);

@@ -91,6 +91,16 @@ check_chat(void)
 				repeat("\"", "&amp;", 29, "\xe2\x80\xa6\"")));
 }
 
+static bool
+names_tenant(const char *tenant)
+{
+	Layout layout = {format_find(span_of("cloudevents")), span_of(""), false, 1000};
+	Event event = {span_of("i"), span_of("a.b"), span_of("now"), span_of(tenant), span_of("1")};
+
+	resetStringInfo(&out);
+	return layout.format->write(&layout, &event, &out) == TEMPLATE_OK && strstr(out.data, "\"tenant\"") != NULL;
+}
+
 static void
 check_links(void)
 {
@@ -155,6 +165,7 @@ main(void)
 	check_paths();
 	check_bounds();
 	check_chat();
+	CHECK(names_tenant("\xc2\xa3 \xc4\x85") && !names_tenant("a\tb") && !names_tenant("\xc2\x85"));
 	check_links();
 	check_answers();
 	check_conversions();

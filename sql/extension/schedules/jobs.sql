@@ -7,16 +7,33 @@
 CREATE FUNCTION vector_internal.has_pg_cron() RETURNS boolean LANGUAGE sql STABLE
     RETURN EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'pg_cron');
 
--- pg_cron ignores what follows the fifth field, so it would misread the form with seconds in front.
+-- The number of a month or a weekday, or the number that is given.
+CREATE FUNCTION vector_internal.cron_number(word text) RETURNS int LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN word COLLATE "C" ~ '^[0-9]+$' THEN word::int
+                ELSE coalesce(array_position('{jan,feb,mar,apr,may,jun,jul,aug,sep,oct,nov,dec}', lower(word)),
+                              array_position('{sun,mon,tue,wed,thu,fri,sat}', lower(word)) - 1) END;
+
+-- pg_cron passes over what it does not expect: a sixth field, or the rest of a field, as in 5/15.  And to it a range
+-- that wraps around holds nothing.  Each would make a job that runs at other times than were meant, or never.
 CREATE FUNCTION vector_internal.clean_cron(cron text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    item constant text := replace('(N|(\*|N-N)(/[0-9]{1,2})?)', 'N', '([0-9]{1,2}|[A-Za-z]{3})');
+    field constant text := format('%s(,%1$s)*', item);
 BEGIN
     cron := regexp_replace(vector_internal.trim_pasted(vector_internal.require('cron', cron)) COLLATE "C",
                            '\s+', ' ', 'g');
-    IF length(cron) > 500
-       OR cron COLLATE "C" !~ '^(@[a-z]+|[0-9]+ seconds?|[-A-Za-z0-9*/,$]+( [-A-Za-z0-9*/,$]+){4})$' THEN
-        PERFORM vector_internal.refuse(format('invalid cron expression "%s"', left(cron, 100)),
-                                       'Give five fields: minute, hour, day, month and weekday, such as 30 3 * * *.');
+    IF cron COLLATE "C" ~* '^(@[a-z]{1,10}|[0-9]{1,2} seconds?)$' THEN
+        RETURN lower(cron COLLATE "C");
+    ELSIF length(cron) > 500 OR cron COLLATE "C" !~ format('^%s %1$s (%1$s|\$) %1$s %1$s$', field) THEN
+        PERFORM vector_internal.refuse(
+            format('invalid cron expression "%s"', left(cron, 100)),
+            'Give five fields: minute, hour, day, month and weekday, such as 30 3 * * *. '
+            'A step follows * or a range, as in 5-59/15.');
     END IF;
+    PERFORM vector_internal.refuse(format('the range %s-%s of the cron expression runs backwards', ends[1], ends[2]),
+                                   'Write two ranges, as in 22-23,0-2, or a list, as in SAT,SUN.')
+    FROM regexp_matches(cron COLLATE "C", '(\w+)-(\w+)', 'g') ends
+    WHERE vector_internal.cron_number(ends[1]) > vector_internal.cron_number(ends[2]);
     RETURN cron;
 END $$;
 
@@ -91,7 +108,8 @@ BEGIN
     RETURN job_id;
 EXCEPTION WHEN invalid_parameter_value THEN
     PERFORM vector_internal.refuse(format('pg_cron does not accept the cron expression "%s"', s.cron),
-                                   'Give minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-7).');
+                                   'Give minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-7). '
+                                   'Seconds need pg_cron 1.5, and $ for the last day needs 1.6.');
     RETURN NULL;
 END $$;
 

@@ -44,7 +44,8 @@ BEGIN
         SELECT s.url, s.headers, s.secret INTO m.url, m.headers, m.secret;
         message_id := vector_internal.publish(
             m, vector_internal.kind('publish'), s.delay,
-            s.idempotency_key || to_char(now() AT TIME ZONE 'UTC', ':YYYY-MM-DD"T"HH24:MI'));
+            s.idempotency_key || to_char(now() AT TIME ZONE 'UTC', ':YYYY-MM-DD"T"HH24:MI'
+                                         || CASE WHEN s.cron LIKE '%second%' THEN ':SS' ELSE '' END));
     ELSE
         held := vector_internal.mail_weekly_reports(s.url);
         IF held > 0 THEN

@@ -42,6 +42,7 @@
 #define REPLY_BYE 221
 #define REPLY_OK 250
 #define REPLY_GO_AHEAD 354
+#define REPLY_OVER_LIMIT 552
 
 /* What the next reply is about. */
 typedef enum Stage
@@ -102,7 +103,8 @@ note_reply(Exchange *exchange, int code)
 		return code == REPLY_OK ? STAGE_SENDER : STAGE_GREETING;
 	if (exchange->stage == STAGE_RECIPIENT)
 	{
-		exchange->mail->fates[exchange->recipients_answered++] = fate;
+		/* RFC 5321, 4.5.3.1.10: here some servers mean "too many recipients" by it, and will take the rest later. */
+		exchange->mail->fates[exchange->recipients_answered++] = code == REPLY_OVER_LIMIT ? FATE_DEFERRED : fate;
 		return exchange->recipients_answered < exchange->mail->num_recipients ? STAGE_RECIPIENT : STAGE_DATA;
 	}
 	exchange->fate = fate == FATE_REFUSED || exchange->stage == STAGE_VERDICT ? fate : FATE_DEFERRED;

@@ -11,6 +11,7 @@
 #include "lib/stringinfo.h"
 #include "utils/memutils.h"
 
+#include "base/json.h"
 #include "limits/outcome.h"
 #include "settings.h"
 #include "worker/http/http.h"
@@ -19,6 +20,7 @@
 #define BATCH_BYTES (256 * 1024)
 #define BACKLOG_BYTES (2 * 1024 * 1024)
 #define BATCH_INTERVAL_MS 1000
+#define MAX_ANSWER_BYTES 4096
 #define TIMEOUT_MS 10000
 #define MAX_TRIES 5
 #define MAX_RETRY_WAIT_MS 60000
@@ -99,6 +101,20 @@ is_worth_retrying(int status)
 	return status == NO_ANSWER || status == 429 || status == 502 || status == 503 || status == 504;
 }
 
+/* A collector that takes only a part still answers 200.  The rest must not be sent again. */
+static void
+note_rejected(const HttpExchange *ended)
+{
+	Span answer = ended->response != NULL ? (Span){ended->response, ended->response_length} : span_of("");
+	size_t cost = 0;
+	Span count = json_unquote(json_find(answer, span_of("$.partialSuccess.rejectedSpans"), &cost));
+	char digits[10];
+	int rejected = text_copy(count, digits, sizeof(digits)) ? (int) strtol(digits, NULL, 10) : 0;
+
+	if (rejected > 0)
+		drop(Min(rejected, sending.spans), "the collector rejected a part of the batch");
+}
+
 /* The log gets only the cause: the full error can name the collector. */
 static bool
 after_export(HttpExchange *ended)
@@ -106,7 +122,10 @@ after_export(HttpExchange *ended)
 	int64 wait_ms = BATCH_INTERVAL_MS;
 
 	if (outcome_is_success(ended->status))
+	{
+		note_rejected(ended);
 		release_batch();
+	}
 	else if (is_worth_retrying(ended->status) && sending.tries < MAX_TRIES)
 		wait_ms = Min(Max(wait_ms << (sending.tries - 1), ended->retry_after / 1000), MAX_RETRY_WAIT_MS);
 	else
@@ -164,6 +183,7 @@ send_batch(void)
 									 .headers = headers,
 									 .body = {sending.body.data, sending.body.len},
 									 .timeout_ms = TIMEOUT_MS,
+									 .response_limit = MAX_ANSWER_BYTES,
 									 .from_settings = true};
 	exchange.on_end = after_export;
 	sending.tries++;
