@@ -26,6 +26,7 @@ FOR_BOUND_READERS = {
     "vector_messages", "vector_metric_samples", "vector_metric_samples_by", "vector_metrics", "vector_metrics_by",
     "vector_relays", "vector_render_report", "vector_sources", "vector_tenant_contacts", "vector_tenant_report",
     "vector_tenants", "vector_workers", "vector_workflow_runs", "vector_workflow_steps", "vector_workflows",
+    "vector_portal_tokens", "vector_usage",
 }
 FOR_READERS = {"vector_features", "vector_outbox_sql", "vector_relay_rejects"}
 FOR_MANAGERS = {
