@@ -58,6 +58,10 @@ rescheduled(Store *store, Row *delivery, int attempt_number, TimestampTz failed_
 	row_set(retry, QUEUE_SCHEDULED_AT, TimestampTzGetDatum(failed_at));
 	row_set(retry, QUEUE_ATTEMPTS, Int32GetDatum(attempt_number));
 	row_set_nullable(retry, QUEUE_REGULAR_DUE_AT, (NullableDatum){.isnull = true});
+
+	/* A lease sets these. */
+	row_set_nullable(retry, QUEUE_PARKED_DUE_AT, (NullableDatum){.isnull = true});
+	row_set_nullable(retry, QUEUE_LEASE_ERROR, (NullableDatum){.isnull = true});
 	return retry;
 }
 

@@ -108,8 +108,37 @@ def test_a_failure_after_an_ended_lease_counts_when_its_own_lease_ends(db):
     fetcher.poll(lease="1 ms")
     db.wait_for("SELECT attempts FROM vector_deliveries", 1)
     assert fetcher.ack(fetcher.poll(lease="1500 ms"), "second") == 1
-    assert fetcher.ack(fetcher.await_poll(), "third") == 1
-    assert db.column("SELECT error FROM vector_attempts ORDER BY attempt") == [LAPSED, "second", "third"]
+    fetcher.await_poll(lease="1 ms")
+    db.wait_for("SELECT error FROM vector_attempts ORDER BY attempt", [(LAPSED,), ("second",), (LAPSED,)])
+
+
+def test_a_retry_waits_its_time_unless_it_is_asked_for_which_costs_nothing(db):
+    fetcher = Fetcher(db, "retry_schedule => '{1 hour}'")
+    fetcher.send(1)
+    fetcher.ack(fetcher.poll(), "no")
+    for ask in ("vector_endpoint_retry_now(endpoint_id)", "vector_reenable_and_recover(endpoint_id)",
+                "vector_retry(id)"):
+        assert fetcher.poll() == []
+        assert db.value("SELECT next_attempt_at > now() + '50 minutes' FROM vector_deliveries")
+        db.sql(f"SELECT {ask} FROM vector_deliveries")
+        assert fetcher.ack(fetcher.await_poll(), "still no") == 1
+
+
+def test_health_and_the_doctor_tell_when_nobody_polls(new_cluster):
+    db = new_cluster().create_database()
+    fetcher = Fetcher(db)
+    fetcher.send(1)
+    holds = "SELECT ok FROM vector_doctor() WHERE item = 'holds'"
+    assert db.value(holds)
+    db.sql("UPDATE vector_internal.queue SET due_at = now() - interval '1h', scheduled_at = now() - interval '1h'")
+    assert not db.value(holds)
+
+    # What the worker writes after a minute.
+    db.sql("INSERT INTO vector_internal.outages VALUES (%s, 0, 0, now())", fetcher.id)
+    assert db.value("SELECT status FROM vector_health()") == "degraded"
+    db.cluster.restart()
+    fetcher.ack(fetcher.poll())
+    db.wait_for("SELECT status FROM vector_health()", "healthy")
 
 
 def test_asking_for_a_retry_does_not_take_a_delivery_from_its_poller(db):

@@ -3,11 +3,11 @@
 -- Readers call these functions with their own rights, so all figures come from tenant-scoped views.
 
 CREATE FUNCTION vector_internal.health_status(enabled boolean, circuit text, attempts bigint, failed bigint,
-                                              missed bigint DEFAULT 0)
+                                              missed bigint DEFAULT 0, unpolled boolean DEFAULT false)
     RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
     RETURN CASE WHEN NOT enabled THEN 'disabled'
                 WHEN circuit <> 'closed' OR failed * 2 > attempts THEN 'failing'
-                WHEN missed > 0 OR failed * 20 > attempts THEN 'degraded'
+                WHEN missed > 0 OR unpolled OR failed * 20 > attempts THEN 'degraded'
                 WHEN coalesce(attempts, 0) = 0 THEN 'idle'
                 ELSE 'healthy' END;
 CALL vector_setup.allow('any reader', 'health_status');
@@ -24,7 +24,8 @@ CALL vector_setup.allow('any reader', 'success_rate');
 CREATE FUNCTION vector_internal.health(since timestamptz, until timestamptz, only_tenant text, ids uuid[])
     RETURNS SETOF vector_internal.health_row LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT d.id, d.tenant, d.url, vector_internal.health_status(d.enabled, d.circuit, a.attempts, a.failed, m.missed),
+    SELECT d.id, d.tenant, d.url,
+           vector_internal.health_status(d.enabled, d.circuit, a.attempts, a.failed, m.missed, d.unpolled),
            coalesce(a.attempts, 0), vector_internal.success_rate(a.attempts, a.failed),
            vector_internal.percentile_ms(a.durations, 0.5), vector_internal.percentile_ms(a.durations, 0.95),
            a.last_success_at,

@@ -5,7 +5,8 @@
 CREATE VIEW vector_internal.destinations WITH (security_barrier) AS
     SELECT e.id, e.kind, e.tenant, e.shown_url AS url, e.enabled, e.disabled_reason,
            e.deleted_at IS NOT NULL AS deleted, coalesce(o.failure_streak, 0) AS failure_streak,
-           vector_internal.circuit_state(e.id) AS circuit
+           vector_internal.circuit_state(e.id) AS circuit,
+           e.url = 'poll' AND o.unavailable_since IS NOT NULL AS unpolled
     FROM vector_internal.endpoints e
     LEFT JOIN vector_internal.outages o ON o.endpoint_id = e.id AND o.generation = e.generation
     WHERE vector_internal.may_see(e.tenant) AND e.kind <> 'notifier';

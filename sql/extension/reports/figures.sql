@@ -73,7 +73,7 @@ BEGIN
     ), endpoints AS (
         SELECT d.tenant COLLATE "C", d.id, d.url, d.disabled_reason, coalesce(c.attempts, 0) AS attempts,
                coalesce(c.failed, 0) AS failed, c.last_failure_at,
-               vector_internal.health_status(d.enabled, d.circuit, c.attempts, c.failed, m.missed) AS status,
+               vector_internal.health_status(d.enabled, d.circuit, c.attempts, c.failed, m.missed, d.unpolled) AS status,
                coalesce(m.missed, 0) AS missed
         FROM vector_internal.destinations d
         LEFT JOIN vector_internal.missed_counts(vector_internal.destinations_of(only_tenant)) m
