@@ -159,6 +159,18 @@ def test_a_message_that_arrives_some_other_way_is_no_longer_missed(db, receiver)
     db.wait_for("SELECT missed FROM vector_health()", 0)
 
 
+def test_a_message_that_failed_twice_is_caught_up_once(db, receiver):
+    receiver.script("/", 400, 400, 200)
+    endpoint = db.value("SELECT vector_endpoint_create(%s, 'a', retry_schedule => '{}')", receiver.url("/"))
+    db.sql("SELECT vector_resend(vector_send('x', '{}', 'a'))")
+    db.wait_for("SELECT count(*) FROM vector_dead_letters", 2)
+    db.sql("SELECT vector_endpoint_pause(%s), vector_reenable_and_recover(%s)", endpoint, endpoint)
+    assert db.row(HEALTH)[1:] == (0, 1)
+    db.sql("SELECT vector_endpoint_resume(%s)", endpoint)
+    db.wait_for("SELECT status FROM vector_log()", "succeeded")
+    assert len(receiver.requests()) == 3
+
+
 def test_recovering_a_window_finds_what_a_replay_of_it_made(db, receiver):
     since = db.value("SELECT now()")
     send(db, 3)

@@ -4,8 +4,9 @@
 -- of history that has the status, and the index history_missed holds just the rows that meet it.  So nothing has to
 -- keep a count: ending a delivery adds to it, and recovery, retention and erasure take from it.
 --
--- A delivery can also cease to be missed and stay as it ended: the endpoint has had the message since, or nobody can
--- send it any more.  It is then "settled": the row with its status is no attempt, and has the reason as its cause.
+-- A delivery can also cease to be missed and stay as it ended: the endpoint has had the message since, another
+-- delivery stands for it, or nobody can send it any more.  It is then "settled": the row with its status is no attempt,
+-- and has the reason as its cause.
 
 -- A message that was resent can be here twice for one endpoint, and counts once.
 CREATE VIEW vector_internal.missed AS

@@ -37,8 +37,9 @@ END $$;
 
 -- One delivery for each of the at_most messages that an endpoint missed after a given one.  last is where to go on,
 -- or null at the end.  It leaves out what is on its way again, and what has failed once more since the asking.
+-- repeats are the rows of those messages' other missed deliveries, which a resend can leave.
 CREATE FUNCTION vector_internal.find_missed(endpoint_id uuid, asked_at timestamptz, since timestamptz, after uuid,
-                                            at_most int, OUT delivery_ids uuid[], OUT last uuid)
+                                            at_most int, OUT delivery_ids uuid[], OUT repeats tid[], OUT last uuid)
     LANGUAGE plpgsql @by_index@ SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 BEGIN
@@ -47,16 +48,27 @@ BEGIN
     WHERE at_most IS NOT NULL AND m.endpoint_id = endpoint_id AND m.message_id > after
     ORDER BY m.message_id OFFSET at_most - 1 LIMIT 1;
 
-    delivery_ids := ARRAY(
-        SELECT DISTINCT ON (m.message_id) m.delivery_id FROM vector_internal.missed m
+    SELECT coalesce(array_agg(f.delivery_id) FILTER (WHERE f.number = 1), '{}'),
+           array_agg(f.row_id) FILTER (WHERE f.number > 1)
+    INTO delivery_ids, repeats
+    FROM (
+        SELECT m.delivery_id, m.row_id, row_number() OVER (PARTITION BY m.message_id) AS number
+        FROM vector_internal.missed m
         WHERE m.endpoint_id = endpoint_id AND m.message_id > after
           AND m.message_id <= coalesce(last, vector_internal.id_floor('infinity'))
           AND (m.delivery_id < vector_internal.id_floor(since)) IS NOT TRUE
           AND (m.status = 'cancelled' OR m.logged_at <= asked_at)
           AND NOT EXISTS (SELECT FROM vector_internal.queue q
                           WHERE q.message_id = m.message_id AND q.endpoint_id IS NOT DISTINCT FROM endpoint_id OFFSET 0)
-        ORDER BY m.message_id);
+    ) f;
 END $$;
+
+-- Takes what find_missed() gave, and returns how many it has queued.
+CREATE FUNCTION vector_internal.requeue_missed(delivery_ids uuid[], repeats tid[]) RETURNS int LANGUAGE sql
+BEGIN ATOMIC
+    SELECT vector_internal.settle(repeats, 'sent again');
+    SELECT cardinality(vector_internal.requeue_deliveries(delivery_ids, '{failed,cancelled}'));
+END;
 
 -- Leaves the rest to a side worker.  place says how far it has got, and is empty at the start.
 CREATE FUNCTION vector_internal.catch_up_later(e vector_internal.endpoints, since timestamptz, place jsonb,
@@ -93,7 +105,7 @@ BEGIN
                                               vector_internal.catch_up_step());
     missed := vector_internal.find_missed(e.id, e.catch_up_at, since, (place ->> 'missed')::uuid,
                                           vector_internal.catch_up_step());
-    PERFORM vector_internal.requeue_deliveries(missed.delivery_ids, '{failed,cancelled}');
+    PERFORM vector_internal.requeue_missed(missed.delivery_ids, missed.repeats);
 
     IF retries.last IS NOT NULL OR missed.last IS NOT NULL THEN
         PERFORM vector_internal.catch_up_later(e, since, place || jsonb_build_object(
@@ -120,7 +132,7 @@ DECLARE
     e vector_internal.endpoints;
 BEGIN
     delivery_ids := missed.delivery_ids;
-    requeued := cardinality(vector_internal.requeue_deliveries(delivery_ids, '{failed,cancelled}'));
+    requeued := vector_internal.requeue_missed(delivery_ids, missed.repeats);
     hastened := retries.hastened;
 
     IF was_disabled OR retries.last IS NOT NULL OR missed.last IS NOT NULL OR requeued < cardinality(delivery_ids) THEN

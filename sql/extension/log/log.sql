@@ -42,7 +42,8 @@ BEGIN ATOMIC
                 ELSE 'unmatched' END,
            count(*), count(*) FILTER (WHERE d.status = 'succeeded'), count(*) FILTER (WHERE d.status = 'failed'),
            count(*) FILTER (WHERE d.status = 'pending')
-    FROM (SELECT h.endpoint_id, h.status, NOT h.attempted AND h.cause IS NOT DISTINCT FROM 'delivered since' AS made_up
+    FROM (SELECT h.endpoint_id, h.status,
+                 (NOT h.attempted AND h.cause IN ('delivered since', 'sent again')) IS TRUE AS made_up
           FROM vector_internal.history h WHERE h.message_id = message
           UNION ALL
           SELECT q.endpoint_id, 'pending', false FROM vector_internal.queue q WHERE q.message_id = message
