@@ -5,6 +5,7 @@ import { Refusal, get, request, send, session } from "./api.js";
 import { fill, h } from "./dom.js";
 import { DOT, duration, indented, relative, shownUrl, time } from "./format.js";
 import { labelChips } from "./labels.js";
+import { retractButton } from "./operator-actions.js";
 import { bodyOf } from "./preview.js";
 import { NEVER, QUICK, SLOW, actionButton, region } from "./region.js";
 import { backLink, badge, card, code, copyButton, empty, facts, heading, link } from "./widgets.js";
@@ -104,7 +105,7 @@ function show({ id, event_type, created_at, idempotency_key, ordering_key, label
   ]);
   const nobody = h("div", "card", empty("inbox", "Sent to no endpoint", "None of yours asked for it at the time."));
   return [
-    heading(event_type, ["Sent ", time(created_at)]),
+    heading(event_type, ["Sent ", time(created_at)], retractButton(id)),
     h("div", "columns",
       h("div", "stack", deliveries.length ? deliveries.map((each) => deliveryCard(id, each)) : nobody, others),
       h("div", "stack", payload, card("Details", null, about))),

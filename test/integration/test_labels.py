@@ -180,3 +180,4 @@ def test_labels_come_through_an_outbox_that_was_updated(db, receiver):
     assert [request.id for request in receiver.wait_for(1)] == [wanted]
     assert db.rows("SELECT event_type, labels FROM vector_messages ORDER BY id") == [
         ("ping", None), ("ping", None), ("plain", None), ("a", {"project": ["7", "\u00e9"]})]
+    assert db.value("SELECT labels FROM vector_relay_rejects") == '{"a": "1"}'

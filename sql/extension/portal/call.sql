@@ -28,6 +28,8 @@ BEGIN
     WHERE route.path LIKE '%/pause' AND (arguments ->> 'until')::timestamptz <= clock_timestamp();
     PERFORM vector_internal.check_range('max_rows', (arguments ->> 'max_rows')::int,
                                         CASE route.access WHEN 'secret' THEN 0 ELSE 1 END, 200);
+    PERFORM vector_internal.check_range('before', (arguments ->> a.name)::int, 0, 100000000)
+    FROM vector_internal.route_arguments(route) a WHERE a.name = 'before' AND a.type = 'int'::regtype;
     RETURN arguments;
 END $$;
 

@@ -28,7 +28,8 @@ CREATE TABLE vector_internal.relay_rejects (
     ordering_key text,
     endpoint_ids text,
     reason text NOT NULL,
-    rejected_at timestamptz NOT NULL DEFAULT clock_timestamp()
+    rejected_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    labels text
 );
 CREATE INDEX relay_rejects_tenant ON vector_internal.relay_rejects (tenant);
 CREATE INDEX relay_rejects_time ON vector_internal.relay_rejects (rejected_at);

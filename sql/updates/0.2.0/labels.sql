@@ -2,6 +2,7 @@
 
 ALTER TABLE vector_internal.endpoints ADD labels jsonb;
 ALTER TABLE vector_internal.messages ADD labels jsonb;
+ALTER TABLE vector_internal.relay_rejects ADD labels text;
 ALTER TYPE vector_internal.log_row ADD ATTRIBUTE labels jsonb;
 ALTER TYPE vector_internal.portal_endpoint ADD ATTRIBUTE labels jsonb;
 

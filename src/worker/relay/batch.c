@@ -192,7 +192,8 @@ reject(const pg_uuid_t *relay_id, const PGresult *batch, int row, const char *re
 	CALL_SQL(reject_relayed, ARG(PointerGetDatum(relay_id)), ARG_UUID(message_id(batch, row)), ARG_TEXT(reason),
 			 field_as_bytes(batch, row, PULLED_TENANT), field_as_bytes(batch, row, PULLED_EVENT_TYPE),
 			 field_as_bytes(batch, row, PULLED_PAYLOAD), field_as_bytes(batch, row, PULLED_IDEMPOTENCY_KEY),
-			 field_as_bytes(batch, row, PULLED_ORDERING_KEY), field_as_bytes(batch, row, PULLED_ENDPOINT_IDS));
+			 field_as_bytes(batch, row, PULLED_ORDERING_KEY), field_as_bytes(batch, row, PULLED_ENDPOINT_IDS),
+			 field_as_bytes(batch, row, PULLED_LABELS));
 }
 
 /* Nearly every batch is stored in one go.  One with a bad row is done again, a row at a time. */
