@@ -56,7 +56,8 @@ BEGIN
                (SELECT vector_internal.customer_error(h.error, h.cause) FROM vector_internal.history h
                 WHERE recent.last_cause IS NOT NULL AND h.endpoint_id = recent.id AND h.logged_at = recent.last_at
                   AND NOT h.success LIMIT 1),
-               vector_internal.health_status(e.enabled, e.circuit, recent.attempts, recent.failed, e.missed)
+               vector_internal.health_status(e.enabled, e.circuit, recent.attempts, recent.failed, e.missed,
+                                             e.url = 'poll' AND e.unavailable_since IS NOT NULL)
         INTO e.attempts, e.failed_attempts, e.last_attempt_at, e.last_error, e.status;
         RETURN NEXT e;
     END LOOP;
