@@ -38,7 +38,8 @@ FOR_MANAGERS = {
     "vector_endpoint_set_signature", "vector_endpoint_set_tls", "vector_endpoint_update", "vector_endpoints",
     "vector_event_types", "vector_event_types_openapi", "vector_log", "vector_messages", "vector_portal_revoke",
     "vector_portal_token", "vector_recover", "vector_reenable_and_recover", "vector_replay", "vector_resend",
-    "vector_retry", "vector_send_example", "vector_send_test", "vector_tenants",
+    "vector_retry", "vector_send_example", "vector_send_test", "vector_tenants", "vector_ack", "vector_poll",
+    "vector_portal_tokens",
 }
 FOR_PORTAL = {"vector_portal"}
 

@@ -18,7 +18,10 @@ NOT_AUDITED = {
     # They read no secret, and change nothing.
     "vector_doctor", "vector_health", "vector_health_totals", "vector_metrics", "vector_render_report",
     "vector_tenant_report", "vector_event_types_openapi", "vector_sign", "vector_verify",
-    "vector_metrics_by", "vector_metric_samples_by", "vector_log", "vector_outbox_sql",
+    "vector_metrics_by", "vector_metric_samples_by", "vector_log", "vector_outbox_sql", "vector_all_tenants",
+    "vector_usage",
+    # They deliver, which the log records.
+    "vector_poll", "vector_ack",
     # They concern no tenant and no destination.
     "vector_feature_create", "vector_feature_drop", "vector_feature_enabled", "vector_feature_perform",
     "vector_feature_record", "vector_feature_reset", "vector_event_type_define", "vector_event_type_drop",

@@ -222,8 +222,13 @@ def test_privileges_let_nobody_go_beyond_their_level(world, level):
                   if not session.value("SELECT has_function_privilege('stranger', %s, 'EXECUTE')", routine.oid)]
         views = session.rows("""SELECT viewname, has_table_privilege('stranger', viewname, 'SELECT') FROM pg_views
                                 WHERE schemaname = 'public'""")
-        session.sql("""GRANT ALL ON ALL ROUTINES IN SCHEMA public TO stranger;
-                       GRANT ALL ON ALL TABLES IN SCHEMA public TO stranger; SET LOCAL ROLE stranger""")
+        session.sql("""GRANT USAGE ON SCHEMA vector_internal TO stranger;
+                       GRANT ALL ON ALL ROUTINES IN SCHEMA vector_internal, public TO stranger;
+                       GRANT ALL ON ALL TABLES IN SCHEMA public TO stranger;
+                       GRANT ALL ON ALL TABLES IN SCHEMA vector_internal TO stranger; SET LOCAL ROLE stranger""")
+        assert "which is private" in session.notices[-1]
+        for statement in ("TABLE vector_internal.endpoints", "SELECT vector_internal.vector_operator_token()"):
+            assert state_of(session, statement) == "42501"
         assert level or {routine.name for routine in world.routines if routine not in beyond} == FOR_ALL
 
         for routine in beyond:

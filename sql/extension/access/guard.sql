@@ -32,6 +32,17 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Leaves this schema out of a GRANT ... ON ALL.  Event triggers have no OR REPLACE.
+CREATE FUNCTION vector_internal.narrow_grant() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'vector_webhooks_narrow_grant';
+DO $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtname = 'vector_narrow_grants') THEN
+        CREATE EVENT TRIGGER vector_narrow_grants ON ddl_command_start WHEN TAG IN ('GRANT')
+            EXECUTE FUNCTION vector_internal.narrow_grant();
+    END IF;
+END $$;
+
 -- A binding counts while its name and its OID are one role's.  The name is what a dump can carry, and the OID keeps a
 -- role that is given that name later from inheriting it.  Rows that arrive by dump or replication get this server's.
 CREATE FUNCTION vector_internal.identify_role() RETURNS trigger
