@@ -81,8 +81,8 @@ $(UPDATE_SCRIPT): vector--$(LAST_RELEASE).sql vector--$(EXTVERSION).sql
 	$(assemble) replace=1 $(code)/setup/replace.sql >> $@
 
 # A released update asks for this version of the library, which serves all the scripts.
-vector--%.sql: $(ROOT)/sql/releases/%.sql $(ROOT)/vector.control
-	sed 's/@version@/$(EXTVERSION)/' $< > $@
+vector--%.sql: $(ROOT)/sql/releases/%.sql $(ROOT)/vector.control $(code)/setup/lock.sql
+	sed -e 's/@version@/$(EXTVERSION)/' $(if $(findstring --,$*),-e '1r $(code)/setup/lock.sql') $< > $@
 
 .DELETE_ON_ERROR:
 

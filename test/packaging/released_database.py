@@ -1,11 +1,12 @@
-"""A database as a user of 0.1.0 would have it: every kind of row, all levels, and objects built on ours."""
+"""A database as a user of a release would have it: every kind of row, all levels, and objects built on ours."""
 
+import hmac
 import json
 
 LEVELS = """
 SELECT vector_grant('app', 'sender'), vector_grant('acme_support', 'reader', 'acme'), vector_grant('support', 'reader'),
        vector_grant('ops', 'admin'), vector_grant('both', 'sender'), vector_grant('both', 'reader');
-GRANT EXECUTE ON FUNCTION vector_send TO by_hand;
+GRANT EXECUTE ON FUNCTION vector_feature_enabled TO by_hand;
 GRANT SELECT ON vector_messages TO by_hand"""
 
 ROLES = ["app", "acme_support", "support", "ops", "both", "by_hand"]
@@ -25,6 +26,19 @@ CREATE FUNCTION my_recover() RETURNS vector_recovery RETURN vector_recover('-inf
 CREATE FUNCTION my_step(context jsonb) RETURNS jsonb RETURN context -> 'input';
 CREATE FUNCTION my_alert(alert jsonb) RETURNS boolean RETURN true"""
 
+# On functions whose arguments or results have grown since.
+USERS_OBJECTS_SINCE_0_2_0 = """
+CREATE VIEW my_log WITH (security_barrier) AS SELECT * FROM vector_log('acme');
+GRANT SELECT ON my_log TO support;
+CREATE MATERIALIZED VIEW my_totals AS SELECT * FROM vector_health_totals(tenant => 'acme');
+CREATE VIEW my_attempts AS SELECT attempts FROM my_totals;
+CREATE TABLE notes (body json, message uuid DEFAULT vector_send('noted', '{}', 'load'));
+CREATE RULE tell AS ON DELETE TO notes DO ALSO SELECT vector_send('deleted', OLD.body, 'load');
+CREATE POLICY sent ON notes USING (message IN (SELECT message_id FROM vector_log('load')))"""
+
+# Stored unchecked by 0.1.0.  The second is also what 0.2.0 warned of.
+STALE_FILTERS = {"0.1.0": r'$.code like_regex "(a+)\\1"', "0.2.0": "$.total > $limit"}
+
 # These show what is live, or differs with the server and the time.
 LIVE_VIEWS = {"vector_workers", "vector_circuits", "vector_metric_samples", "vector_endpoint_health", "vector_backlog"}
 LIVE_COLUMNS = {"restored", "held_reason", "requests", "failures", "job_id", "active"}
@@ -35,7 +49,19 @@ def create_roles(cluster):
     cluster.admin.sql("; ".join(f'CREATE ROLE "{role}" LOGIN' for role in ROLES))
 
 
-def fill(db, receiver, has_cron):
+def fill_since_0_2_0(db, receiver):
+    db.sql(f"""{USERS_OBJECTS_SINCE_0_2_0};
+               SELECT vector_tenant_update('acme', 'Acme Ltd', 'Asia/Kolkata', max_endpoints => 9),
+                      vector_event_type_define('a.b', 'Something', example => '{{"n": 1}}'),
+                      vector_portal_configure(name => 'Shop'), vector_source_create('in', 'github', 'hush', 'acme');
+               SELECT vector_endpoint_set_signature(id, 'github', 'second'), vector_endpoint_set_format(id, user_agent => 'Old')
+               FROM vector_endpoints WHERE tenant = 'paused'""")
+    signature = "sha256=" + hmac.new(b"hush", b"{}", "sha256").hexdigest()
+    assert db.value("SELECT status FROM vector_receive('in', %s, '{}')",
+                    {"X-Hub-Signature-256": signature, "X-GitHub-Delivery": "1", "X-GitHub-Event": "push"}) == "accepted"
+
+
+def fill(db, receiver, has_cron, version):
     """Returns once the workers have done all they can.  What is left waits: see release()."""
     db.sql(f"{LEVELS}; {USERS_OBJECTS}")
     receiver.script("/dead", 400)
@@ -51,6 +77,9 @@ def fill(db, receiver, has_cron):
     endpoint("later", ", retry_schedule => '{1 day}'")
     db.sql("SELECT vector_endpoint_pause(%s), vector_endpoint_disable(%s), vector_endpoint_delete(%s)",
            endpoint("paused"), endpoint("disabled"), endpoint("deleted"))
+    endpoint("stale", f", filter => '{STALE_FILTERS[version]}'")
+    if version != "0.1.0":
+        fill_since_0_2_0(db, receiver)
     db.sql("""SELECT vector_notifier_create('webhook', %s), vector_notifier_create('function', 'my_alert'),
                      vector_notifier_create('email', 'ops@example.com'), vector_alert_on_failure_rate(),
                      vector_tenant_contact('acme', '{a@example.com}'), vector_feature_create('search'),
@@ -95,15 +124,16 @@ def contents(db, columns):
                 progress = MAIL_PROGRESS if view in ("vector_mail", "vector_notifiers") else set()
                 listed = ", ".join(f'"{name}"' for name in names if name not in LIVE_COLUMNS | progress)
                 where = "WHERE tenant IS DISTINCT FROM 'load'" if "tenant" in names else ""
+                where += " AND action <> 'endpoint.read_secret'" * (view == "vector_audit")  # as below
                 found[view] = session.column(f"SELECT ROW({listed})::text FROM {view} {where} ORDER BY 1")
         found["secrets"] = session.rows("SELECT id, vector_endpoint_secret(id) FROM vector_endpoints ORDER BY id")
     return found
 
 
-def release(db, receiver):
-    """End every wait that fill() left, and see the work through."""
+def release(db, receiver, secrets):
+    """End every wait that fill() left, and see the work through, under the ids and the secrets of before."""
     receiver.script("/dead", 200)
-    waiting = db.column("SELECT message_id FROM vector_deliveries WHERE status <> 'succeeded'")
+    waiting = dict(db.rows("SELECT message_id, endpoint_id FROM vector_deliveries WHERE status <> 'succeeded'"))
     assert len(waiting) >= 8
     with db.connect(user="ops") as ops:
         ops.sql("""SELECT vector_endpoint_resume(id), vector_reenable_and_recover(id) FROM vector_endpoints;
@@ -111,7 +141,14 @@ def release(db, receiver):
                    SELECT vector_workflow_event('go', 'waits', tenant => 'acme')""")
     db.wait_for("SELECT bool_and(status = 'completed') FROM vector_workflow_runs")
     db.wait_for("SELECT bool_and(status = 'succeeded') FROM vector_deliveries")
-    assert set(waiting) <= {request.id for request in receiver.requests()}
+    arrived = {request.id: request for request in receiver.requests()}
+    assert set(waiting) <= set(arrived)
+    signed = [(dict(secrets)[endpoint], arrived[message]) for message, endpoint in waiting.items()
+              if endpoint in dict(secrets)]
+    assert len(signed) >= 7
+    with db.connect() as session:
+        for secret, request in signed:
+            assert session.value("SELECT vector_verify(%s, %s, %s)", secret, dict(request.headers), request.body.decode())
     assert [request.json["data"]["n"] for request in receiver.requests("/paused")] == [1, 2]
     assert receiver.requests("/step")[0].headers["x-key"] == "k"
 
@@ -123,6 +160,8 @@ def assert_levels_hold(db):
 
     assert tenants("acme_support") == {"acme"} < tenants("support") == tenants("both") == tenants("ops")
     assert tenants("by_hand") == set()
+    with db.connect(user="by_hand") as by_hand:
+        assert by_hand.error("SELECT vector_feature_enabled('search')").pgcode == "42501"
     with db.connect(user="app") as app:
         app.sql("INSERT INTO orders (account) VALUES ('load'); SELECT my_send('load')")
         assert app.error("TABLE vector_messages").pgcode == "42501"

@@ -16,3 +16,10 @@ def test_the_update_gives_the_objects_and_privileges_of_a_new_installation(clust
 
     updated.sql("SET ROLE other; ALTER EXTENSION vector UPDATE")
     assert_same_objects(updated, fresh)
+
+
+def test_an_object_that_cannot_follow_its_function_stops_the_update_and_is_named(cluster):
+    db = cluster.create_database(extension="vector VERSION '0.2.0'")
+    db.sql("CREATE TABLE t (n int CONSTRAINT odd CHECK (vector_send('a', '{}') IS NOT NULL))")
+    assert "constraint odd on table public.t" in db.error("ALTER EXTENSION vector UPDATE").diag.message_primary
+    assert db.value("SELECT extversion FROM pg_extension WHERE extname = 'vector'") == "0.2.0"
