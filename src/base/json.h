@@ -45,7 +45,7 @@ extern bool json_path_is_plain(Span path, JsonStep *first);
 extern Span json_find(Span document, Span path, size_t *cost);
 
 /* The same for many paths into one document.  memo starts empty, and spares reading an object twice. */
-extern Span json_find_again(Span document, Span path, StringInfo memo, size_t *cost);
+extern Span json_find_again(Span value, Span path, StringInfo memo, size_t *cost);
 
 /* Visit each scalar and empty container in order.  What lies deeper than JSON_MAX_DEPTH is visited whole. */
 extern void json_visit_leaves(Span value, JsonVisitor visit, void *context);

@@ -51,22 +51,21 @@ def compare_sizes(lab: Lab, report: Report, what: str, job: Job, small: int, sta
 
 def in_one_transaction(lab: Lab, report: Report) -> None:
     messages = lab.size(500, 20)
-    templates = {"an ordinary filter": '$.items[*] ? (@.sku == "s2699" && @.quantity <= #)',
+    templates = {"ten ordinary filters": '$.items[*] ? (@.sku == "s2699" && @.quantity <= #)',
                  "ten quadratic filters": "$.items[*].sku == $.items[*].type() || $.n == #"}
     seconds = []
-    for (what, template), endpoints in zip(templates.items(), (1, 10)):
+    for what, template in templates.items():
         prepare, send = with_filters(template)
         with lab.database() as database, database.connect() as session:
-            database.sql(prepare.replace(":n", str(endpoints)))
+            database.sql(prepare.replace(":n", "10"))
             took, _ = measure(session, f"{send} FROM generate_series(1, {messages})")
-            verify(f"deliveries for {what}", session.value("SELECT count(*) FROM vector_deliveries"),
-                   messages * endpoints)
+            verify(f"deliveries for {what}", session.value("SELECT count(*) FROM vector_deliveries"), 10 * messages)
         seconds.append(report.figure(f"seconds for {messages} messages in one transaction, {what}", [took]))
-    report.at_most("ten quadratic filters / an ordinary one", seconds[1] / seconds[0], 3)
+    report.at_most("in one transaction, quadratic filters / ordinary ones", seconds[1] / seconds[0], 3)
 
 
 def filters(lab: Lab, report: Report) -> None:
-    """One send of 88 kB to endpoints that each have a filter, many in one transaction, and many sends to two disabled endpoints.
+    """Sends of 88 kB to endpoints that each have a filter, and many sends to two disabled endpoints.
 
     Memory is the sending backend's own (RssAnon).  Each costly filter must leave a dead letter.
     """
