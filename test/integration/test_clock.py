@@ -4,8 +4,9 @@ import pytest
 from settable_clock import SettableClock
 
 from flows import define, reach, start
-from harness import Answer
+from harness import Answer, wait_until
 from operating import DRAINED, deliver_one, worker_pids
+from polling import Fetcher, numbers
 
 YEAR = 365 * 24 * 3600
 SEND = "SELECT vector_send('a', '{}', 'acme')"
@@ -102,3 +103,17 @@ def test_a_step_forward_neither_disables_an_endpoint_nor_lengthens_a_request(db,
 
     db.wait_for("SELECT count(*), max(duration_ms) < 60000 FROM vector_attempts", (2, True))
     assert db.value("SELECT enabled FROM vector_endpoints")
+
+
+def test_a_poller_gets_what_was_sent_or_leased_across_a_step_back(db, clock):
+    fetcher = Fetcher(db, "retry_schedule => '{0}'")
+    fetcher.send(0, 1)
+    fetcher.ack(fetcher.poll(1))
+    with db.connect() as session, session.transaction():
+        assert numbers(fetcher.poll(lease="100 ms", session=session)) == [1]
+        session.sql("""SELECT vector_send('order.paid', '{"n": 2}', 'acme')""")
+        clock.set(-86400)
+        db.wait_for("SELECT heartbeat_at < clock_timestamp() FROM vector_workers WHERE kind = 'delivery'")
+    rows = []
+    wait_until(lambda: rows.extend(fetcher.poll()) or len(rows) == 2)
+    assert sorted(numbers(rows)) == [1, 2]

@@ -23,7 +23,8 @@ from operating import is_server_gone, repeating
 SEED = int(os.environ.get("VECTOR_SEED", 1))
 
 # Where each kind of row in the ledger must arrive.
-PATHS = {"healthy": ["/a", "/b"], "flow": ["/reserve", "/charge"], "hostile": [], "relayed": ["/relayed"]}
+PATHS = {"healthy": ["/a", "/b"], "flow": ["/reserve", "/charge"], "hostile": [], "relayed": ["/relayed"],
+         "polled": ["poll"]}
 
 MISBEHAVIOUR = [Answer(hang=True), Answer(drop=True), Answer(body="x" * 4096, endless=True), Answer(raw=b"\0nonsense"),
                 Answer(429, headers={"Retry-After": "3600"}), Answer(500), Answer(delay=0.05)]
@@ -34,6 +35,7 @@ START = {
     "healthy": "vector_send('order.paid', %s::json, 'healthy')",
     "hostile": "vector_send('order.paid', %s::json, 'hostile')",
     "relayed": "vector_send('order.paid', %s::json, 'relayed')",
+    "polled": "vector_send('order.paid', %s::json, 'polled', ordering_key => nullif(trunc(random() * 3), 0)::text)",
     "flow": "vector_workflow_start('flow', %s::jsonb, tenant => 'healthy')",
 }
 
@@ -63,6 +65,7 @@ def set_up(db, app, receiver, hostile):
         each.sql("CREATE TABLE ledger (n bigint PRIMARY KEY, kind text)")
     db.sql("SELECT vector_endpoint_create(%s, 'relayed')", receiver.url("/relayed"))
     db.sql("SELECT vector_endpoint_create(url, 'healthy') FROM unnest(%s) url", [*map(receiver.url, PATHS["healthy"])])
+    db.sql("SELECT vector_endpoint_create('poll', 'polled')")
     define(db, *({"name": path[1:], "call": receiver.url(path), "retries": 50} for path in PATHS["flow"]))
     create = "SELECT vector_endpoint_create(%s, 'hostile', timeout => '100 ms', retry_schedule => '{20ms}')"
     for number in range(len(MISBEHAVIOUR)):
@@ -89,6 +92,21 @@ def send(site, rng, numbers, kinds, synchronous_commit, acknowledged):
             raise
 
 
+def poll(site, rng, arrivals):
+    """What a poll hands out has arrived, even if it is then rolled back, failed, or left to its lease."""
+    try:
+        with site.db.connect(options="-c synchronous_commit=off") as session, session.transaction(rng.random() < 0.1):
+            for row in session.rows("SELECT p.* FROM vector_endpoints e, vector_poll(e.id, 20, '100 ms') p"
+                                    " WHERE e.url = 'poll'"):
+                arrivals.ids[json.loads(bytes(row.body))["data"]["n"], "poll"].add(row.headers["webhook-id"])
+                if rng.random() < 0.9:
+                    session.sql("SELECT vector_ack(ARRAY[%s]::uuid[], %s)", row.delivery_id,
+                                rng.choice([None] * 9 + ["by chance"]))
+    except psycopg2.Error as error:
+        if not is_server_gone(error):
+            raise
+
+
 def choose_faults(rng, can_repack):
     weights = {fault: weight for fault, weight in {**RESTARTS, **DISTURBANCES}.items()
                if can_repack or fault != Site.repack}
@@ -101,8 +119,8 @@ def choose_faults(rng, can_repack):
 def run(site, faults, arrivals, receivers):
     """Returns the commits that were acknowledged, and the spans of time in which something was restarting."""
     acknowledged, restarts, numbers = set(), [], itertools.count(1)
-    kinds_by_commit = {"on": ["healthy"] * 3 + ["flow", "relayed"],
-                       "off": ["healthy"] * 6 + ["flow", "hostile", "relayed"]}
+    kinds_by_commit = {"on": ["healthy"] * 3 + ["flow", "relayed", "polled"],
+                       "off": ["healthy"] * 6 + ["flow", "hostile", "relayed", "polled"]}
     senders = [partial(send, site, random.Random(site.rng.random()), numbers, kinds, commit, acknowledged)
                for commit, kinds in kinds_by_commit.items()]
     with repeating(*senders, pause=0.01):
@@ -141,12 +159,16 @@ def test_nothing_is_lost_invented_or_sent_under_two_ids(installation, new_receiv
             site.db.sql("CREATE EXTENSION pg_repack")
         set_up(site.db, site.app, receiver, hostile)
         faults = choose_faults(site.rng, can_repack)
-        acknowledged, restarts = run(site, faults, arrivals, (receiver, hostile))
+        pollers = [partial(poll, site, random.Random(site.rng.random()), arrivals) for _ in range(2)]
+        with repeating(*pollers, pause=0.05):
+            acknowledged, restarts = run(site, faults, arrivals, (receiver, hostile))
 
-        ledger = dict(site.db.rows("TABLE ledger") + site.app.rows("TABLE ledger"))
-        expected = {(n, path) for n, kind in ledger.items() for path in PATHS[kind]}
-        with suppress(TimeoutError):
-            wait_until(lambda: all(key in arrivals.ids for key in expected), 120)
+            ledger = dict(site.db.rows("TABLE ledger") + site.app.rows("TABLE ledger"))
+            expected = {(n, path) for n, kind in ledger.items() for path in PATHS[kind]}
+            with suppress(TimeoutError):
+                wait_until(lambda: all(key in arrivals.ids for key in expected), 120)
+                site.db.wait_for("SELECT count(*) FROM vector_backlog WHERE tenant = 'polled'", 0)
+        stuck = site.db.rows("SELECT * FROM vector_deliveries WHERE tenant = 'polled' AND status <> 'succeeded'")
     finally:
         site.app.cluster.destroy()
         site.retire_primary()
@@ -163,3 +185,4 @@ def test_nothing_is_lost_invented_or_sent_under_two_ids(installation, new_receiv
                   f"the healthy tenant's p99 outside restarts: {p99:.0f} ms, of {timed} deliveries")
     assert acknowledged and set(ledger.values()) == set(PATHS)
     assert (lost, phantom, under_two_ids) == (set(), set(), set())
+    assert stuck == []

@@ -137,21 +137,6 @@ take_tests(Visit *visit)
 	lane->cursor = DUE_TEST + 1;
 }
 
-/* Its transaction may have been open while the clock was set back. */
-static void
-await_delivery(Visit *visit, Row *delivery)
-{
-	Lane *lane = visit->lane;
-
-	lane_queue_at(lane, clock_instant_of(row_time(delivery, QUEUE_DUE_AT)));
-	if (lane->shift_from == DT_NOEND && timeshift_affects(delivery, visit->round->time_of_day) &&
-		!aside_has(row_uuid(delivery, QUEUE_ID)) && !store_row_is_contended(delivery))
-	{
-		lane->shift_from = DT_NOBEGIN;
-		lane_queue(lane);
-	}
-}
-
 static void
 take_due(Visit *visit)
 {
@@ -173,7 +158,8 @@ take_due(Visit *visit)
 		lane->cursor = row_time(delivery, QUEUE_DUE_AT);
 		if (lane->cursor > round->time_of_day)
 		{
-			await_delivery(visit, delivery);
+			lane_queue_at(lane, clock_instant_of(lane->cursor));
+			timeshift_check(lane, delivery, round->time_of_day);
 			return;
 		}
 		if (attempt_exists(row_uuid(delivery, QUEUE_ID)))

@@ -13,6 +13,7 @@
 #include "worker/delivery/outage.h"
 #include "worker/delivery/polled.h"
 #include "worker/delivery/record.h"
+#include "worker/delivery/timeshift.h"
 
 #define EXPIRY_BATCH 256
 
@@ -46,20 +47,28 @@ polled_expire_leases(Store *store, Lane *lane, TimestampTz time_of_day)
 	}
 	aside_suspect(&lane->id);
 	if (delivery != NULL)
+	{
 		lane_queue_at(lane, clock_instant_of(lease_end(delivery)));
+		timeshift_check(lane, delivery, GetCurrentTimestamp());
+	}
 	if (expired == 0)
 		lane->leases_not_before = started_at + SEARCH_PAUSE * (clock_now() - started_at);
 	lease_finish(&settlement);
 }
 
+static Row *
+first_from(Store *store, const Lane *lane, TimestampTz from)
+{
+	STORE_SCAN(store, QUEUE_BY_DUE, EQUALS(UUIDPGetDatum(&lane->id)), AT_LEAST(TimestampTzGetDatum(from)),
+			   BELOW(TimestampTzGetDatum(DUE_LEASED)));
+	return store_next(store, QUEUE_BY_DUE);
+}
+
 static Instant
 first_due_at(Store *store, const Lane *lane, TimestampTz cursor)
 {
-	const Row *first;
+	const Row *first = first_from(store, lane, Max(cursor, DUE_TEST + 1));
 
-	STORE_SCAN(store, QUEUE_BY_DUE, EQUALS(UUIDPGetDatum(&lane->id)),
-			   AT_LEAST(TimestampTzGetDatum(Max(cursor, DUE_TEST + 1))), BELOW(TimestampTzGetDatum(DUE_LEASED)));
-	first = store_next(store, QUEUE_BY_DUE);
 	return first == NULL ? NEVER : clock_now() + (row_time(first, QUEUE_DUE_AT) - GetCurrentTimestamp());
 }
 
@@ -74,9 +83,11 @@ watch_silence(Store *store, Lane *lane, const Polling *polling, Instant paused_u
 	int64 silence = (limit_s > 0 ? Min(limit_s, SILENCE_S) : SILENCE_S) * USECS_PER_SEC;
 	Instant since;
 
-	lane->watched_since = paused_until > now	   ? paused_until :
-						  lane->watched_since == 0 ? now :
-													 Min(lane->watched_since, now);
+	if (paused_until > now)
+		lane->watched_since = paused_until;
+	else if (lane->watched_since == 0 || lane->watched_since > now)
+		lane->watched_since = now;
+
 	if (paused_until > now || (polling->polled_at != 0 && now < polling->polled_at + silence))
 		since = Max(paused_until, polling->polled_at);
 	else if (now < lane->watched_since + silence)
@@ -100,7 +111,11 @@ void
 polled_visit(Store *store, Lane *lane, const Limits *limits, Instant now)
 {
 	Polling polling = tracker_collect_polling(&lane->id, lane->cursor);
+	TimestampTz time_of_day = GetCurrentTimestamp();
+	Row *coming = first_from(store, lane, time_of_day);
 
+	if (coming != NULL)
+		timeshift_check(lane, coming, time_of_day);
 	lane->cursor = DT_NOEND;
 	outage_count_polled(lane, &polling);
 	if (polling.successes > 0)

@@ -64,10 +64,21 @@ scheduled_at(const Row *delivery)
 													   row_time(delivery, QUEUE_SCHEDULED_AT);
 }
 
-bool
-timeshift_affects(const Row *delivery, TimestampTz now)
+static bool
+is_affected(const Row *delivery, TimestampTz now)
 {
 	return scheduled_at(delivery) > now + SLACK_US;
+}
+
+void
+timeshift_check(Lane *lane, Row *delivery, TimestampTz now)
+{
+	if (lane->shift_from == DT_NOEND && is_affected(delivery, now) && !aside_has(row_uuid(delivery, QUEUE_ID)) &&
+		!store_row_is_contended(delivery))
+	{
+		lane->shift_from = DT_NOBEGIN;
+		lane_queue(lane);
+	}
 }
 
 static void
@@ -105,7 +116,7 @@ timeshift_mend(Store *store, Lane *lane, TimestampTz now)
 			lane_queue(lane);
 			return;
 		}
-		if (timeshift_affects(delivery, now) && !aside_has(row_uuid(delivery, QUEUE_ID)))
+		if (is_affected(delivery, now) && !aside_has(row_uuid(delivery, QUEUE_ID)))
 			reschedule(store, lane, delivery, now);
 	}
 }

@@ -14,8 +14,8 @@ extern bool timeshift_noticed(void);
 /* The time of day just after the last jump, or 0.  Spans that begin before it have no meaning. */
 extern TimestampTz timeshift_steady_since(void);
 
-/* Whether the delivery's due time was reckoned from a time that is now in the future. */
-extern bool timeshift_affects(const Row *delivery, TimestampTz now);
+/* Has the lane mended if a row that is not due needs it: its transaction may have been open across the jump. */
+extern void timeshift_check(Lane *lane, Row *delivery, TimestampTz now);
 
 /* Reckon a batch of those anew, from lane->shift_from on.  The lane gets another turn if there is more to do. */
 extern void timeshift_mend(Store *store, Lane *lane, TimestampTz now);
