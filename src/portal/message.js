@@ -8,7 +8,7 @@ import { labelChips } from "./labels.js";
 import { retractButton } from "./operator-actions.js";
 import { bodyOf } from "./preview.js";
 import { NEVER, QUICK, SLOW, actionButton, region } from "./region.js";
-import { backLink, badge, card, code, copyButton, empty, facts, heading, link } from "./widgets.js";
+import { backLink, badge, card, code, copyButton, empty, facts, heading, link, notice } from "./widgets.js";
 
 /** @typedef {import("./types.js").Delivery} Delivery */
 /** @typedef {import("./types.js").Message} Message */
@@ -93,12 +93,13 @@ function passedOver(id) {
 function payloadCard(id) {
   const load = () => request("GET", withQuery(`/messages/${id}/payload`));
   const show = (/** @type {string} */ json) =>
-    json === "null" ? empty("inbox", "No payload", "It was empty, or has been erased.") : code(indented(json));
+    json === "null" ? empty("inbox", "No payload", "It was empty, or is no longer shown.") : code(indented(json));
   return card("Payload", copyButton(load), region(load, show, () => NEVER));
 }
 
 /** @param {Message} message @param {HTMLElement[]} parts that are loaded once */
-function show({ id, event_type, created_at, idempotency_key, ordering_key, labels, deliveries }, [payload, others]) {
+function show({ id, event_type, created_at, idempotency_key, ordering_key, labels, deliveries, retracted_at },
+  [payload, others]) {
   const about = facts([
     ["ID", h("code", "", id)], ["Idempotency key", idempotency_key], ["Ordering key", ordering_key],
     ["Labels", labelChips(labels)],
@@ -106,6 +107,7 @@ function show({ id, event_type, created_at, idempotency_key, ordering_key, label
   const nobody = h("div", "card", empty("inbox", "Sent to no endpoint", "None of yours asked for it at the time."));
   return [
     heading(event_type, ["Sent ", time(created_at)], retractButton(id)),
+    retracted_at && notice("warn", "Your provider retracted this message", "It will not be sent again."),
     h("div", "columns",
       h("div", "stack", deliveries.length ? deliveries.map((each) => deliveryCard(id, each)) : nobody, others),
       h("div", "stack", payload, card("Details", null, about))),

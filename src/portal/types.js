@@ -42,7 +42,7 @@
  *
  * @typedef {{
  *   id: string, created_at: string, event_type: string, idempotency_key: ?string, ordering_key: ?string,
- *   deliveries: Delivery[], labels: import("./labels.js").Labels
+ *   retracted_at: ?string, deliveries: Delivery[], labels: import("./labels.js").Labels
  * }} Message
  *
  * @typedef {{

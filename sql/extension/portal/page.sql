@@ -8,9 +8,9 @@ BEGIN
     END CASE;
 END $page$;
 
--- The page's Content-Security-Policy.
+-- The page's Content-Security-Policy.  Chromium holds a tab's icon to connect-src when it is a data: URL.
 CREATE FUNCTION vector_internal.portal_policy(logo text, frame_origins text[]) RETURNS text LANGUAGE sql STABLE
-    RETURN concat('default-src ''none''; script-src ''self''; style-src ''self''; connect-src ''self''; ',
+    RETURN concat('default-src ''none''; script-src ''self''; style-src ''self''; connect-src ''self'' data:; ',
                   'img-src ''self'' data:', ' ' || substring(logo FROM '(?i)^https?://[^/?#]+'), '; ',
                   'base-uri ''none''; form-action ''none''; require-trusted-types-for ''script''; frame-ancestors ',
                   coalesce(nullif(array_to_string(frame_origins, ' '), ''), '''none'''));
