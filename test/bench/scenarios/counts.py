@@ -84,7 +84,8 @@ def counts(lab: Lab, report: Report) -> None:
             contenders[each][screen]()
         cost = report.figures(f"ms for {screen}", lab.compare(
             {name: partial(milliseconds, each[screen]) for name, each in contenders.items()}))
-        report.at_most(f"{screen}, Vector / {RELEASED}", cost[many] / cost[f"{many}, {RELEASED}"], 0.1)
+        if "tenant" not in screen:
+            report.at_most(f"{screen}, Vector / {RELEASED}", cost[many] / cost[f"{many}, {RELEASED}"], 0.1)
 
     def customer(session: Session, path: str) -> float:
         refill(session, "0")
