@@ -126,8 +126,10 @@ IF to_regclass('vector_outbox.levels') IS NULL THEN
         END LOOP;
     END;
 
-    DROP FUNCTION IF EXISTS vector_outbox.pull, vector_outbox.backlog, vector_outbox.routines,
-        vector_outbox.trigger_options, vector_outbox.row_query, vector_outbox.enqueue, vector_outbox.send_change;
+    IF to_regproc('vector_outbox.pull') IS NOT NULL THEN
+        DROP FUNCTION vector_outbox.pull, vector_outbox.backlog, vector_outbox.routines, vector_outbox.trigger_options,
+            vector_outbox.row_query, vector_outbox.enqueue, vector_outbox.send_change;
+    END IF;
 END IF;
 
 CREATE OR REPLACE FUNCTION vector_outbox.refuse(state text, message text, hint text) RETURNS void
@@ -147,14 +149,9 @@ $$;
 CREATE OR REPLACE FUNCTION vector_outbox.holds(role name, level text) RETURNS boolean
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- Most calls end here, without a query.
-    IF has_schema_privilege(role, 'vector_outbox', 'CREATE WITH GRANT OPTION')
-       OR has_column_privilege(role, 'vector_outbox.levels'::regclass, level, 'REFERENCES')
-          AND NOT has_table_privilege(role, 'vector_outbox.levels'::regclass, 'REFERENCES') THEN
-        RETURN true;
-    END IF;
-    RETURN EXISTS (SELECT FROM vector_outbox.granted_levels() g
-                   WHERE g.level = holds.level AND pg_has_role(holds.role, g.role, 'USAGE'));
+    RETURN has_schema_privilege(role, 'vector_outbox', 'CREATE WITH GRANT OPTION')
+           OR EXISTS (SELECT FROM vector_outbox.granted_levels() g
+                      WHERE g.level = holds.level AND pg_has_role(holds.role, g.role, 'USAGE'));
 END $$;
 
 CREATE OR REPLACE FUNCTION vector_outbox.refuse_caller(level text) RETURNS boolean
@@ -166,10 +163,14 @@ BEGIN
 END $$;
 
 -- A function that runs with its owner's rights cannot see who called it.  So each takes a value of one of these
--- domains, whose check runs with the caller's rights, and does nothing when given null.
+-- domains, whose check runs with the caller's rights, and does nothing when given null.  Most sends are spared
+-- the call of holds().
 IF to_regtype('vector_outbox.sender') IS NULL THEN
     CREATE DOMAIN vector_outbox.sender AS boolean
-        CHECK (vector_outbox.holds(current_user, 'sender') OR vector_outbox.refuse_caller('sender'));
+        CHECK (has_column_privilege('vector_outbox.levels'::regclass, 'sender', 'REFERENCES')
+               AND NOT has_table_privilege('vector_outbox.levels'::regclass, 'REFERENCES')
+               OR has_schema_privilege('vector_outbox', 'CREATE WITH GRANT OPTION')
+               OR vector_outbox.holds(current_user, 'sender') OR vector_outbox.refuse_caller('sender'));
     CREATE DOMAIN vector_outbox.relay AS boolean
         CHECK (vector_outbox.holds(current_user, 'relay') OR vector_outbox.refuse_caller('relay'));
 END IF;

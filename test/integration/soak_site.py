@@ -1,4 +1,4 @@
-"""A primary with a synchronous standby and a settable clock, an outbox that it relays, and the faults that can befall it."""
+"""A primary with a synchronous standby, a settable clock, an outbox, and the faults that can befall them."""
 
 import random
 from typing import Callable

@@ -113,7 +113,8 @@ def test_writing_takes_no_level_and_runs_no_cast_with_the_owners_rights(app):
                      CREATE FUNCTION who(mood) RETURNS json LANGUAGE sql AS 'SELECT to_json(current_user)';
                      CREATE CAST (mood AS json) WITH FUNCTION who;
                      CREATE TABLE orders (a mood, b mood[], c pair, d pair[]); GRANT INSERT ON orders TO writer;
-                     CREATE TRIGGER hook AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=*')""")
+                     CREATE TRIGGER hook AFTER INSERT ON orders FOR EACH ROW
+                         EXECUTE FUNCTION vector_trigger('include=*')""")
         writer.sql("""INSERT INTO orders VALUES ('calm', '{calm}', '(1,calm)', '{"(1,calm)"}')""")
         assert writer.error(USES["send"]).pgcode == "42501"
 

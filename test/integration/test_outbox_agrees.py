@@ -38,11 +38,13 @@ TABLES = """
     CREATE DOMAIN moment AS timestamptz; CREATE DOMAIN instant AS moment;
     CREATE TYPE mood AS ENUM ('calm', 'a "b"'); CREATE TYPE pair AS (n int, mood mood);
     CREATE TABLE orders (id int, account int, "Odd, ""Name" text, body text, secret text, sent json, at instant,
-                         moods mood[], pair pair, pairs pair[], gone int, twice int GENERATED ALWAYS AS (account * 2) {});
+                         moods mood[], pair pair, pairs pair[], gone int,
+                         twice int GENERATED ALWAYS AS (account * 2) {});
     ALTER TABLE orders DROP gone;
     CREATE TABLE parts (id int, changed text) PARTITION BY RANGE (id);
     CREATE TABLE part1 PARTITION OF parts DEFAULT;
-    CREATE TRIGGER hook AFTER INSERT ON parts FOR EACH ROW EXECUTE FUNCTION vector_trigger('tenant=changed', 'include=*');
+    CREATE TRIGGER hook AFTER INSERT ON parts FOR EACH ROW
+        EXECUTE FUNCTION vector_trigger('tenant=changed', 'include=*');
     GRANT ALL ON orders, parts TO PUBLIC"""
 WRITES = [
     """INSERT INTO orders VALUES (1, 7, 'é"', 'b', 's', '{"a":  "\\u00e9"}', '2026-01-02 03:04:05.6+02',
@@ -133,7 +135,8 @@ def test_the_trigger_sends_alike_for_a_writer_without_a_level(ways):
                 except psycopg2.Error as error:
                     errors.append((write, error.pgcode, error.diag.message_primary))
                     session.sql("ROLLBACK TO s")
-            return errors, session.rows(f"""RESET ROLE; SELECT event_type, tenant, ordering_key, labels, md5(payload::text),
+            return errors, session.rows(f"""RESET ROLE;
+                                            SELECT event_type, tenant, ordering_key, labels, md5(payload::text),
                                             left(payload::text, 500) FROM {way.messages} ORDER BY id""")
 
     for arguments, count in TRIGGERS.items():
@@ -151,7 +154,7 @@ def test_an_unfit_trigger_is_refused_alike_at_commit_and_at_a_write(ways):
             errors = [session.error(statement + write) for session in (extension, outbox)
                       for write in ("", "; INSERT INTO orders VALUES (1)")]
             assert len({(error.pgcode, error.diag.message_primary) for error in errors}) == 1, statement
-            assert all(named in f"{error.diag.message_primary} {error.diag.message_hint}" for error in errors), statement
+            assert all(named in f"{each.diag.message_primary} {each.diag.message_hint}" for each in errors), statement
 
 
 def test_ddl_fails_at_commit_unless_the_trigger_is_mended(ways):
@@ -166,17 +169,21 @@ def test_ddl_fails_at_commit_unless_the_trigger_is_mended(ways):
                 session.sql(f"BEGIN; SAVEPOINT s; {statement}; ROLLBACK TO s; COMMIT; INSERT INTO child VALUES (1)")
 
             session.sql(trigger("'include=id,note'", "child"))
-            session.sql(f"""BEGIN; ALTER TABLE child RENAME note TO memo; {trigger("'include=id,memo'", "child")}; COMMIT""")
+            session.sql(f"""BEGIN; ALTER TABLE child RENAME note TO memo;
+                            {trigger("'include=id,memo'", "child")}; COMMIT""")
             session.sql("ALTER TABLE child DISABLE TRIGGER hook, DROP memo")
             assert session.error("ALTER TABLE child ENABLE TRIGGER hook").pgcode == "42703"
             session.sql(f"BEGIN; {trigger('', 'child')}; DROP TABLE child; COMMIT")
 
-            session.sql(f"""CREATE TYPE shape AS (id int); CREATE TABLE typed OF shape; {trigger("'include=id'", "typed")}""")
+            session.sql(f"""CREATE TYPE shape AS (id int); CREATE TABLE typed OF shape;
+                            {trigger("'include=id'", "typed")}""")
             assert session.error("ALTER TYPE shape RENAME ATTRIBUTE id TO number CASCADE").pgcode == "42703"
 
-        way.db.sql(f"GRANT EXECUTE ON FUNCTION vector_trigger TO writer; GRANT CREATE ON DATABASE {way.db.name} TO writer")
+        way.db.sql(f"""GRANT EXECUTE ON FUNCTION vector_trigger TO writer;
+                       GRANT CREATE ON DATABASE {way.db.name} TO writer""")
         with way.db.connect(user="writer") as stranger:
-            hook = "CREATE TRIGGER hook AFTER INSERT ON mine FOR EACH ROW EXECUTE FUNCTION public.vector_trigger('include=*')"
+            hook = """CREATE TRIGGER hook AFTER INSERT ON mine FOR EACH ROW
+                      EXECUTE FUNCTION public.vector_trigger('include=*')"""
             for statement in (f"CREATE TEMP TABLE mine (); {hook}", f"CREATE SCHEMA own CREATE TABLE mine () {hook}"):
                 assert "level" in str(stranger.error(statement))
 

@@ -22,7 +22,8 @@ def test_an_old_snapshot_costs_nothing_and_no_late_commit_is_missed(db):
         prepared.sql("PREPARE TRANSACTION 'late'")
         app.sql(f"{SEND} FROM generate_series(1, {PASSED})")
 
-        for session, commit, message_id in zip((slow, nested, prepared), ("COMMIT", "COMMIT", "COMMIT PREPARED 'late'"), late):
+        commits = {slow: "COMMIT", nested: "COMMIT", prepared: "COMMIT PREPARED 'late'"}
+        for (session, commit), message_id in zip(commits.items(), late):
             for _ in range(20):
                 pass_one(app, db)
             assert db.value(STORED, [message_id]) == 0
@@ -33,8 +34,10 @@ def test_an_old_snapshot_costs_nothing_and_no_late_commit_is_missed(db):
 
         # A process reports what it read when it ends.  Reading from the start would make it over 120 times as many.
         db.sql("SELECT vector_relay_delete('shop')")
-        app.wait_for("SELECT count(*) FROM pg_stat_activity WHERE usename = 'vector_relay' AND datname = current_database()", 0)
-        assert PASSED < app.value("SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'messages'") < 25 * PASSED
+        app.wait_for("SELECT count(*) FROM pg_stat_activity WHERE usename = 'vector_relay' AND datname = %s",
+                     0, app.name)
+        read = app.value("SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'messages'")
+        assert PASSED < read < 25 * PASSED
     assert db.value("SELECT count(*) FROM vector_messages") == PASSED + 66
 
 

@@ -43,7 +43,8 @@ def test_a_relay_to_another_host_verifies_it_unless_told_otherwise(new_cluster, 
     documented = re.findall(rf"host={HOST}[^`'\n]*", (ROOT / "docs/managed.md").read_text())
     assert len(documented) == 2
     for number, connection in enumerate((
-            *(f"{each} {where}" for each in documented), f"{plain} sslmode=verify-full", rf"{plain} password='it\'s \\'",
+            *(f"{each} {where}" for each in documented), f"{plain} sslmode=verify-full",
+            rf"{plain} password='it\'s \\'",
             f"postgresql://vector_relay@{HOST}/shop?{where.replace(' ', '&')}")):
         assert error_of(db, f"good{number}", connection) is None
     assert app.column("SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) "

@@ -38,8 +38,8 @@ def test_a_clone_builds_installs_and_delivers(clone, bare, new_cluster, assert_d
 
 def test_building_against_an_untested_major_version_says_so(tmp_path, installation):
     def messages(*variables):
-        return run("make", "--dry-run", "-f", ROOT / "Makefile", f"PG_CONFIG={installation.build.pg_config}", *variables,
-                   cwd=tmp_path).stderr
+        return run("make", "--dry-run", "-f", ROOT / "Makefile", f"PG_CONFIG={installation.build.pg_config}",
+                   *variables, cwd=tmp_path).stderr
 
     assert "not been tested" not in messages()
     assert "has not been tested on PostgreSQL 99" in messages("MAJORVERSION=99")

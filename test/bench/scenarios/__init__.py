@@ -18,7 +18,7 @@ from .operations import recovery, reports, retention
 from .options import options
 from .polling import empty_polls, polling
 from .portal import portal
-from .relay import relay
+from .relay import relay, relay_idle
 from .scale import scale
 from .sealed import sealed
 from .send import send
@@ -30,7 +30,7 @@ from .workflows import workflows
 
 SCENARIOS: dict[str, Callable[[Lab, Report], None]] = {
     scenario.__name__: scenario
-    for scenario in (drain, options, spread, sustained, sealed, relay,
+    for scenario in (drain, options, spread, sustained, sealed, relay, relay_idle,
                      handshakes, hosts, portal, ordered, stale,
                      polling, empty_polls, log, erasure, missed, catch_up,
                      send, filters,
