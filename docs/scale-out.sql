@@ -151,21 +151,22 @@ CREATE TYPE vector_router.recovery AS (
 
 CREATE FUNCTION vector_router.recover(
     since timestamptz, until timestamptz, one text, is_all boolean, endpoint_id uuid, event_type text, statuses text[],
-    max_rows bigint, dry_run boolean) RETURNS SETOF vector_router.recovery
+    max_rows bigint, dry_run boolean, as_of timestamptz) RETURNS SETOF vector_router.recovery
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.nodes(one);
     SELECT r.matched, r.requeued, r.by_endpoint, r.delivery_ids, r.truncated
-    FROM public.vector_recover($1, $2, CASE WHEN $4 THEN public.vector_all_tenants() ELSE $3 END, $5, $6, $7, $8, $9) r; $$;
+    FROM public.vector_recover($1, $2, CASE WHEN $4 THEN public.vector_all_tenants() ELSE $3 END, $5, $6, $7, $8, $9,
+                               $10) r; $$;
 
 -- One row from each node.  The default of endpoint_id is what stands for all endpoints on the nodes.
 CREATE FUNCTION vector_recover(
     since timestamptz, until timestamptz DEFAULT NULL, tenant text DEFAULT vector_all_tenants(),
     endpoint_id uuid DEFAULT 'ffffffff-ffff-ffff-ffff-fffffffffffe', event_type text DEFAULT NULL,
-    statuses text[] DEFAULT '{failed}', max_rows bigint DEFAULT NULL, dry_run boolean DEFAULT false)
-    RETURNS SETOF vector_router.recovery LANGUAGE sql
+    statuses text[] DEFAULT '{failed}', max_rows bigint DEFAULT NULL, dry_run boolean DEFAULT false,
+    as_of timestamptz DEFAULT NULL) RETURNS SETOF vector_router.recovery LANGUAGE sql
 BEGIN ATOMIC
     SELECT * FROM vector_router.recover(since, until, nullif(tenant, vector_all_tenants()),
                                         tenant = vector_all_tenants(), endpoint_id, event_type, statuses, max_rows,
-                                        dry_run);
+                                        dry_run, as_of);
 END;
 
 -- One node's checks, so that they can be read while another is down.
