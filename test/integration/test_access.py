@@ -14,7 +14,7 @@ ROLES = ["stranger", "sender", "bound", "reader", "bound_manager", "manager", "p
 FOR_ALL = {"vector_all_tenants", "vector_sign", "vector_verify"}
 # Private functions that views call with their user's rights.  They tell nothing of anyone else.
 FOR_VIEWS = {"any_actor", "any_id", "may_use", "sealed_template", "shown_template",
-             "kind", "may_see", "can_open_all"}
+             "kind", "may_see", "can_open_all", "hide_chat_path", "is_chat", "url_origin"}
 FOR_SENDERS = {
     "vector_feature_enabled", "vector_feature_perform", "vector_feature_record", "vector_receive", "vector_send",
     "vector_trigger", "vector_workflow_event", "vector_workflow_start",
@@ -150,11 +150,13 @@ def test_each_level_has_exactly_its_objects(db):
         if role in ("stranger", "sender", "portal"):
             assert private == []
         if role != "admin":
-            assert not [o.name for o in private if o.definer]
+            # These tell two times, and whether an id that one knows is a delayed message's.
+            assert {o.name for o in private if o.definer} <= {"counted_until", "window_edge", "is_delayed"}
         # C functions check no privileges, so each one that a role may call must be harmless.
         assert {o.name for o in private if o.in_c} - {
             "check_tenant", "check_text", "circuit_state", "duration_bounds", "feature_state", "id_floor", "id_time",
-            "awaited_lsn", "endpoint_hold", "tame_json", "departed_id",
+            "awaited_lsn", "endpoint_hold", "tame_json", "departed_id", "delay_bounds", "percentile", "rejections",
+            "slot",
             "response_text", "this_database", "tracked_endpoints", "trim_pasted", "workers"} == set()
 
 

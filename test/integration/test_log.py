@@ -42,8 +42,8 @@ def test_each_message_has_the_first_status_of_its_deliveries_and_filters_find_it
     assert ids(db, "'acme', event_type => 'order.failed'") == [log["failed"]]
     assert len(ids(db, "'acme', event_type => 'order.*'")) == 4
     times = dict(db.rows("SELECT id, created_at FROM vector_messages"))
-    for tenant in ("acme", None):
-        assert ids(db, "%s, since => %s, until => %s", tenant, times[log["failed"]], times[log["cancelled"]]) == [
+    for tenant in ("'acme'", "vector_all_tenants()"):
+        assert ids(db, tenant + ", since => %s, until => %s", times[log["failed"]], times[log["cancelled"]]) == [
             log["pending"], log["failed"]]
 
     # With an endpoint, it is that endpoint's deliveries that count.

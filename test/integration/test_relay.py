@@ -78,7 +78,7 @@ def test_a_row_that_cannot_be_accepted_stops_nothing(cluster, app, receiver):
     assert rejects[2].payload == '"\\u2603"'
     assert db.value("SELECT count(*) FROM vector_events WHERE kind = 'relay.rejected'") == 4
 
-    db.sql("SELECT vector_retention('0')")
+    db.sql("SELECT vector_retention('0', force => true)")
     assert db.rows("TABLE vector_relay_rejects") == []
 
 

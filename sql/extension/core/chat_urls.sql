@@ -14,4 +14,4 @@ CREATE FUNCTION vector_internal.hide_chat_path(shown_url text, format text DEFAU
                       '|api\.telegram\.org|webexapis\.com|hooks\.chime\.aws|oapi\.dingtalk\.com'
                       '|open\.(feishu\.cn|larksuite\.com)|qyapi\.weixin\.qq\.com)\.?(:443)?/')
                 THEN vector_internal.url_origin(shown_url) || '/...' ELSE shown_url END;
-CALL vector_setup.allow('any reader', 'is_chat', 'hide_chat_path', 'url_origin');
+CALL vector_setup.allow('everyone', 'is_chat', 'hide_chat_path', 'url_origin');
