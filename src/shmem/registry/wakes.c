@@ -145,7 +145,7 @@ registry_take_wanted(void)
 	shmem_unlock(LOCK_REGISTRY);
 }
 
-/* For a signal handler, which can take no lock: true once this side worker has been asked for again. */
+/* Can be read without a lock, as by a signal handler: true once this side worker has been asked for again. */
 const volatile bool *
 registry_wanted_flag(void)
 {

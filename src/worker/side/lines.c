@@ -25,6 +25,7 @@ static Turn *turns;
 static int num_turns;
 static Turn *current;
 static Instant survey_at = AT_ONCE;
+static bool expects_more;
 
 static void
 survey(const char *worker)
@@ -44,6 +45,7 @@ survey(const char *worker)
 		pfree(turns);
 	turns = found;
 	num_turns = count;
+	expects_more = false;
 	survey_at = clock_after_ms(clock_now() + 9 * (clock_now() - started), MIN_SURVEY_INTERVAL_MS);
 }
 
@@ -81,6 +83,12 @@ lines_charge(int64 microseconds)
 	turns_charge(turns, num_turns, current, microseconds);
 }
 
+void
+lines_expect_more(void)
+{
+	expects_more = true;
+}
+
 bool
 lines_are_contended(void)
 {
@@ -89,5 +97,5 @@ lines_are_contended(void)
 		if (&turns[i] != current && !turns[i].is_empty)
 			return true;
 	}
-	return false;
+	return expects_more;
 }

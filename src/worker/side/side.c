@@ -72,7 +72,11 @@ run_tasks(void)
 		MemoryContextReset(task_context);
 
 		/* Before looking, so that a request made afterwards stays for our successor. */
-		registry_take_wanted();
+		if (*registry_wanted_flag())
+		{
+			registry_take_wanted();
+			lines_expect_more();
+		}
 		if (claim(kind, &task_id, &next_at))
 		{
 			registry_heartbeat(1, 0, false);
