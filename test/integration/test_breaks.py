@@ -27,6 +27,7 @@ AFFECTED = """
     SELECT vector_send('aimed', '{"total": 2, "price": "$5"}', 'acme');
     UPDATE vector_internal.messages SET tenant = NULL WHERE event_type = 'aimed';
     SELECT vector_endpoint_set_format(id, template => '{"a": 1}'), vector_endpoint_disable(id) FROM vector_endpoints;
+    INSERT INTO vector_internal.schedules (name, kind, cron) VALUES ('tick', 'request', '5/15 * * * *');
     UPDATE vector_internal.endpoints SET filter = '$total > 1'"""
 
 
