@@ -239,7 +239,7 @@ def test_times_are_in_the_tenants_time_zone(db, portal, receiver, new_page):
     page.goto(f"{portal}#/messages?since=2036-03-09T07:30:00Z")
     assert page.getByLabel("Since").inputValue() == "2036-03-09T03:30"
 
-    db.sql("UPDATE vector_internal.tenants SET time_zone = 'Factory'")  # unknown to browsers
+    db.sql("UPDATE vector_internal.tenants SET time_zone = 'XYZ3'")  # unknown to browsers
     page.reload()
     assert page.getByLabel("Since").inputValue() == "2036-03-09T16:30"
 

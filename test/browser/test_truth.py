@@ -104,7 +104,8 @@ def test_a_screen_asks_only_while_it_is_seen_and_allowed(db, portal, receiver, p
     db.wait_for("SELECT count(*) FROM vector_attempts", 1)
     visit(page, portal, db)
     page.evaluate("""{ const real = fetch; window.asked = 0; window.refusal = null;
-                       window.fetch = async (...request) => (asked++, refusal ? new Response('', refusal) : real(...request));
+                       window.fetch = async (...request) => (asked++, refusal ? new Response('', refusal)
+                                                                              : real(...request));
                        Object.defineProperty(document, 'hidden', {value: true, writable: true}); 0 }""")
     for _ in range(3):
         later(page, 60)
