@@ -25,12 +25,14 @@ export function tenantControls({ operator, read_only, tenant, paused_until, rate
     textField("rate_limit", "Requests a second", { value: rate_limit?.toString(), placeholder: "No limit" }),
     reasonField("limit_reason", limit_reason),
   ], "Save", (_, edits) => save("PATCH", "/tenant", edits));
+  const toggle = paused_until ? actionButton("Resume tenant", () => send("POST", "/resume").then(() => "Resumed."))
+    : button("Pause tenant", pause);
+  // The focus goes by name, and so stays on it when it changes.
+  toggle.name = "pause";
   return operator && tenant && h("div", "row",
     h("span", "grow muted", "Tenant ", h("code", "", tenant)),
     link(href("/tokens"), "Tokens"), link(href("/audit"), "Audit"),
-    !read_only && [button("Limit tenant", limit), paused_until
-      ? actionButton("Resume tenant", () => send("POST", "/resume").then(() => "Resumed."))
-      : button("Pause tenant", pause)]);
+    !read_only && [button("Limit tenant", limit), toggle]);
 }
 
 /** @param {number} count @param {string} news */

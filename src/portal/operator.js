@@ -78,7 +78,7 @@ export function overviewScreen() {
   /** @type {Column<Tenant>[]} */
   const worst = [
     ["Status", (t) => badge(t.status)],
-    ...counts({ Missed: "missed", Waiting: "waiting", Endpoints: "endpoints", Attempts: "attempts" }),
+    ...counts({ Missed: "missed", Waiting: "waiting", Attempts: "attempts" }),
     ["Success", (t) => successRate(t.attempts, t.failed_attempts), "figure"],
   ];
   const busiest = counts({ Messages: "messages", Deliveries: "deliveries", Failed: "failed", Attempts: "attempts" });

@@ -103,13 +103,18 @@ def test_an_operators_screens(links, new_page, inspect):
     page = new_page()
     page.goto(links[1])
     inspect(page, "overview")
-    assert page.locator("td .badge").allTextContents() == ["Failing", "Failing", "Degraded", "Healthy", "Healthy"]
+    assert page.locator("td .badge").allTextContents() == ["Disabled", "Failing", "Degraded", "Healthy", "Healthy"]
+    follow(page, "Busiest", "Deliveries")
+    inspect(page, "busiest")
     follow(page, "globex", "hooks.globex")
     inspect(page, "tenant")
+    press(page, "Pause tenant")
+    inspect(page, "pause-tenant")
+    press(page, "Cancel")
     press(page, "All tenants", "link")
 
-    for name, shown in [("Backlog", "Next probe"), ("System", "the library is preloaded"), ("Audit", "endpoint.create"),
-                        ("Dead letters", "HTTP 503")]:
+    for name, shown in [("Backlog", "Oldest due"), ("System", "the library is preloaded"), ("Tokens", "Expires"),
+                        ("Audit", "endpoint.create"), ("Dead letters", "HTTP 503")]:
         press(page.getByRole("navigation", name="Main"), name, "link")
         see(page.locator("main"), shown)
         inspect(page, name.lower().replace(" ", "-"))
@@ -117,7 +122,7 @@ def test_an_operators_screens(links, new_page, inspect):
     press(page, "Recover")
     page.getByLabel("Tenant").fill("globex")
     press(page, "Count")
-    see(page, "Nothing has been sent yet.")
+    see(page, "Nothing has been done yet.")
     inspect(page, "recover")
     found = page.locator(".notice strong").textContent().split()[0]
     press(page, "Send now")

@@ -2,11 +2,13 @@
 
 import json
 import random
+import re
 from urllib.parse import quote
 
 from label_cases import ACCEPTED, MANY, REFUSED
 from relaying import OUTBOX, connection_to, create_application, old_outbox, wait_until_taken
 
+from harness import ROOT
 from harness.portal import Client
 
 
@@ -181,3 +183,13 @@ def test_labels_come_through_an_outbox_that_was_updated(db, receiver):
     assert db.rows("SELECT event_type, labels FROM vector_messages ORDER BY id") == [
         ("ping", None), ("ping", None), ("plain", None), ("a", {"project": ["7", "\u00e9"]})]
     assert db.value("SELECT labels FROM vector_relay_rejects") == '{"a": "1"}'
+
+
+def test_the_recipes_print_what_the_manual_shows(db):
+    db.cluster.set(vector_enabled=False)
+    examples = re.findall(r"```sql\n(.*?)```\n```\n(.*?)```", (ROOT / "docs/labels.md").read_text(), re.DOTALL)
+    assert len(examples) == 3
+    for script, shown in examples:
+        printed = db.cluster.run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", db.name, input=script).stdout
+        last_table = printed.rstrip().split("\n\n")[-1].splitlines()[:-1]
+        assert [line.rstrip() for line in last_table] == shown.splitlines()

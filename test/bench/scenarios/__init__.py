@@ -4,6 +4,7 @@ from typing import Callable
 
 from ..lab import Lab
 from ..report import Report
+from .asking import asking
 from .counts import counts, outage
 from .drain import drain, spread, sustained
 from .features import features
@@ -31,7 +32,7 @@ from .workflows import workflows
 SCENARIOS: dict[str, Callable[[Lab, Report], None]] = {
     scenario.__name__: scenario
     for scenario in (drain, options, spread, sustained, sealed, relay, relay_idle,
-                     handshakes, hosts, portal, ordered, stale,
+                     handshakes, hosts, portal, asking, ordered, stale,
                      polling, empty_polls, log, erasure, missed, catch_up,
                      send, filters,
                      latency, slow, scale, memory, recovery, counts, outage, reports, retention, features,

@@ -108,7 +108,9 @@ def outage(lab: Lab, report: Report) -> None:
         scan: partial(session.rows, "SELECT count(*), min(due_at) FROM vector_internal.queue WHERE attempts >= 0"),
         "vector_metrics": partial(session.rows, "SELECT vector_metrics()"),
         "vector_doctor": partial(session.rows, "SELECT vector_doctor()"),
-        "the operator's backlog": partial(operator.ok, "GET", "/api/backlog")}
+        "the operator's backlog": partial(operator.ok, "GET", "/api/backlog"),
+        "the operator's overview": partial(operator.ok, "GET", "/api/overview"),
+        "the operator's tenants": partial(operator.ok, "GET", "/api/tenants")}
 
     large, pending = lab.size(1_000_000, 20_000), 0
     for size in (large // 10, large):
