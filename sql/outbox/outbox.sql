@@ -469,7 +469,7 @@ $$;
 
 -- sent is the columns that go out.  unclear says what is wrong with include= and exclude=, if anything.
 CREATE OR REPLACE FUNCTION vector_outbox.parse_arguments(
-    relation regclass, arguments text[], INOUT event text, OUT skip_unchanged boolean, OUT tenant int2,
+    relation regclass, arguments text[], OUT event text, OUT skip_unchanged boolean, OUT tenant int2,
     OUT ordered int2[], OUT sent int2[], OUT unclear text, OUT label_names text[], OUT labelled int2[])
     LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -641,8 +641,8 @@ BEGIN
                    t.owner, trigger_name, relation));
     END IF;
 
-    options := vector_outbox.parse_arguments(relation, arguments, t.table_name);
-    event := options.event;
+    options := vector_outbox.parse_arguments(relation, arguments);
+    event := coalesce(options.event, t.table_name);
     skip_unchanged := options.skip_unchanged;
     IF NOT vector_outbox.is_event_type(event || '.created') THEN
         PERFORM vector_outbox.clean_event_type(event || '.created');
@@ -858,7 +858,7 @@ BEGIN
     FOR g IN SELECT * FROM vector_outbox.triggers() a WHERE (a.t).tgparentid = 0 LOOP
         t := g.t;
         BEGIN
-            options := vector_outbox.parse_arguments(t.tgrelid, g.arguments, NULL);
+            options := vector_outbox.parse_arguments(t.tgrelid, g.arguments);
             IF options.unclear IS NOT NULL THEN
                 PERFORM vector_outbox.change_arguments(t, g.arguments, ARRAY(
                     SELECT a FROM unnest(g.arguments) a WHERE vector_outbox.argument_name(a) NOT IN ('include', 'exclude'))
@@ -894,6 +894,9 @@ CREATE OR REPLACE FUNCTION vector_outbox.claim(caller vector_outbox.relay, serve
 DECLARE
     l vector_outbox.lease;
 BEGIN
+    IF NOT caller THEN
+        RETURN;
+    END IF;
     INSERT INTO vector_outbox.lease VALUES (true, server, address, timeline) ON CONFLICT DO NOTHING;
     SELECT * INTO l FROM vector_outbox.lease FOR UPDATE;
     answers := l.answers;
@@ -961,6 +964,9 @@ CREATE OR REPLACE FUNCTION vector_outbox.pull(caller vector_outbox.relay, server
 DECLARE
     returned bigint;
 BEGIN
+    IF NOT caller THEN
+        RETURN;
+    END IF;
     DELETE FROM vector_outbox.messages m USING unnest(stored_positions, stored_ids) s (position, id)
     WHERE m.position = s.position AND m.id = s.id;
     PERFORM vector_outbox.keep_lease(server);
