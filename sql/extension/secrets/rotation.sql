@@ -83,7 +83,8 @@ BEGIN
     FOR c IN SELECT * FROM vector_internal.sealed_columns() LOOP
         rows := CASE c.relation WHEN 'vector_internal.messages'::regclass THEN
                     $q$id = ANY (ARRAY(SELECT q.message_id FROM vector_internal.queue q
-                                       WHERE q.kind <> vector_internal.kind('webhook')))$q$ ELSE 'true' END;
+                                       WHERE q.kind IN (vector_internal.kind('publish'), vector_internal.kind('call'))))$q$
+                ELSE 'true' END;
         found_here := vector_internal.count_unopened(c.relation, c.stored_values, rows);
         unopened := unopened + found_here.unopened;
         key_ids := key_ids || found_here.key_ids;
