@@ -6,7 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
-from typing import Any, Mapping, Optional
+from typing import Any, Mapping, Optional, Sequence
 
 import psycopg2
 
@@ -90,11 +90,15 @@ class Cluster:
         assert self._server
         return self._server.process.pid
 
-    def start(self, env: Optional[Mapping[str, str]] = None, open_files: Optional[str] = None) -> "Cluster":
-        """Start the server.  open_files is a descriptor limit in prlimit's form, "1024" or "soft:hard"."""
+    def start(self, env: Optional[Mapping[str, str]] = None, open_files: Optional[str] = None,
+              under: Sequence[object] = ()) -> "Cluster":
+        """Start the server.  open_files is a descriptor limit in prlimit's form, "1024" or "soft:hard".
+
+        under is a command that runs it, such as valgrind.
+        """
         assert not self.running
         limit = ["prlimit", f"--nofile={open_files}"] if open_files else []
-        self._server = Daemon([*limit, self.bindir / "postgres", "-D", self.data], self.log_file,
+        self._server = Daemon([*limit, *under, self.bindir / "postgres", "-D", self.data], self.log_file,
                               {**self.installation.env, **self.server_env, **(env or {})}, STOP_SIGNALS["immediate"])
         self.wait_ready()
         return self
@@ -191,10 +195,11 @@ class Cluster:
         """The environment that leads a client program to this cluster."""
         return {"PGHOST": self.host, "PGPORT": str(self.port), "PGUSER": "postgres"}
 
-    def run(self, program: str, *arguments: object, **options: Any) -> "subprocess.CompletedProcess[str]":
+    def run(self, program: str, *arguments: object, under: Sequence[object] = (),
+            **options: Any) -> "subprocess.CompletedProcess[str]":
         """Run psql, pg_dump, pg_upgrade or the like as the server's user, in this cluster's directory."""
-        return run(self.bindir / program, *arguments, env={**self.installation.env, **self.env}, unprivileged=True,
-                   cwd=self.directory, **options)
+        return run(*under, self.bindir / program, *arguments, env={**self.installation.env, **self.env},
+                   unprivileged=True, cwd=self.directory, **options)
 
     # The server's log
 

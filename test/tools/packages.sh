@@ -45,6 +45,7 @@ needs_of() {
 		;;
 	bench)
 		echo 'nginx nginx
+			valgrind valgrind
 			nodejs node
 			npm npm'
 		;;

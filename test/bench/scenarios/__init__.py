@@ -10,6 +10,7 @@ from .drain import drain, spread, sustained
 from .features import features
 from .filters import filters
 from .hosts import handshakes, hosts
+from .instructions import instructions
 from .latency import latency
 from .linear import ordered, stale
 from .log import erasure, log
@@ -34,7 +35,7 @@ SCENARIOS: dict[str, Callable[[Lab, Report], None]] = {
     for scenario in (drain, options, spread, sustained, sealed, relay, relay_idle,
                      handshakes, hosts, portal, asking, ordered, stale,
                      polling, empty_polls, log, erasure, missed, catch_up,
-                     send, filters,
+                     send, instructions, filters,
                      latency, slow, scale, memory, recovery, counts, outage, reports, retention, features,
                      workflows, turns, runs, notifiers, metrics, steady)
 }
