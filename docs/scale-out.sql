@@ -93,7 +93,7 @@ CREATE FUNCTION vector_endpoint_set_format(
 CREATE FUNCTION vector_endpoint_set_oauth2(
     endpoint_id uuid, token_url text DEFAULT NULL, client_id text DEFAULT NULL, client_secret text DEFAULT NULL,
     scope text DEFAULT NULL, audience text DEFAULT NULL, send_as text DEFAULT NULL, tenant text DEFAULT NULL,
-    reset text[] DEFAULT NULL)
+    reset text[] DEFAULT NULL, params jsonb DEFAULT NULL, header text DEFAULT NULL)
     RETURNS void SET log_min_error_statement = panic
     LANGUAGE plproxy AS $$ CLUSTER 'vector_nodes'; RUN ON vector_router.node(tenant); $$;
 

@@ -27,7 +27,7 @@ vector_webhooks_narrow_grant(PG_FUNCTION_ARGS)
 	if (!IsA(grant, GrantStmt) || !grant->is_grant || grant->targtype != ACL_TARGET_ALL_IN_SCHEMA)
 		PG_RETURN_VOID();
 
-	foreach (cell, grant->objects)
+	foreach(cell, grant->objects)
 	{
 		if (strcmp(strVal(lfirst(cell)), SCHEMA_NAME) != 0)
 			continue;

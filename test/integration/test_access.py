@@ -79,7 +79,8 @@ def everything_seen_by(db, role):
     queries = [f"TABLE {o.identity}" if o.kind in "rv" else f"SELECT * FROM {o.identity.split('(')[0]}()"
                for o in objects(db, role)
                if o.usable and o.kind != "p" and o.required == 0 and o.name != "vector_trigger" and not is_harmless(o)
-               and not (o.public and o.kind == "f" and role.endswith("manager")) and (o.name, role) != ("vector_log", "bound")]
+               and not (o.public and o.kind == "f" and role.endswith("manager"))
+               and (o.name, role) != ("vector_log", "bound")]
     if "vector_metrics" in usable(db, role):
         queries += ["SELECT vector_metrics('-infinity')", "SELECT vector_render_report(vector_tenant_report('acme'))"]
     with db.connect(user=role) as session:

@@ -196,7 +196,8 @@ def test_a_copy_holds_handlers_and_retention_and_erasure_keep_to_their_rows(db):
         receive(db, b"1", source=tenant)
     create(db)
     receive(db, b"1")
-    db.sql("CREATE ROLE viewer LOGIN; SELECT vector_grant('viewer', 'reader', 'acme'), vector_retention('0', force => true)")
+    db.sql("CREATE ROLE viewer LOGIN; SELECT vector_grant('viewer', 'reader', 'acme')")
+    db.sql("SELECT vector_retention('0', force => true)")
     assert db.column("SELECT source FROM vector_inbox ORDER BY 1") == ["acme", "globex", "shop"]
     db.sql("SELECT vector_schedule_maintenance('0', force => true)")
     assert db.value("SELECT detail FROM vector_doctor() WHERE item = 'unhandled' AND NOT ok").startswith("3 received")

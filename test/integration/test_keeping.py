@@ -36,7 +36,8 @@ def test_format(db, receiver, endpoint):
     assert request.body.startswith(b"type=a&") and "x-type" not in request.headers
     assert after(db, receiver, endpoint, "set_format(reset => '{format}')").json["data"] == {"n": 1}
     assert db.value("SELECT user_agent FROM vector_endpoints") == "Shop"
-    for arguments in ("user_agent => 'a', reset => '{user_agent}'", "reset => '{colour}'", """template => '"(hidden)"'"""):
+    for arguments in ("user_agent => 'a', reset => '{user_agent}'", "reset => '{colour}'",
+                      """template => '"(hidden)"'"""):
         assert db.error(f"SELECT vector_endpoint_set_format(%s, {arguments})", endpoint).pgcode == "22023"
 
 

@@ -235,6 +235,9 @@ def test_privileges_let_nobody_go_beyond_their_level(world, level):
             arguments = ", ".join("'a'" if type == "text" else f"NULL::{type}" for type in routine.types)
             call = f"{'CALL' if routine.is_procedure else 'SELECT'} {routine.name}({arguments})"
             assert state_of(session, call) == "42501", call
+        if level != "sender":
+            assert state_of(session, """CREATE TEMP TABLE own (id int); CREATE TRIGGER sends AFTER INSERT ON own
+                                        FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=id')""") == "42501"
         for view, is_included in views:
             assert is_included or state_of(session, f"TABLE {view}") == "42501" or not session.rows(f"TABLE {view}")
             for statement in (f"INSERT INTO {view} DEFAULT VALUES", f"DELETE FROM {view}"):

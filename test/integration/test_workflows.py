@@ -225,7 +225,8 @@ def test_a_call_keeps_its_id_after_retention_deleted_the_message(db, receiver):
     run = reach(db, start(db), "failed").id
     with db.connect() as session, session.transaction():
         session.sql("SELECT vector_workflow_retry(%s)", run)
-        db.wait_for("SELECT (SELECT count(*) FROM vector_retention('0', force => true)) = 1 AND NOT EXISTS (TABLE vector_messages)")
+        db.wait_for("SELECT (SELECT count(*) FROM vector_retention('0', force => true)) = 1 "
+                    "AND NOT EXISTS (TABLE vector_messages)")
     reach(db, run, "completed")
     first, second = receiver.requests()
     assert (first.id, first.body) == (second.id, second.body)

@@ -53,7 +53,8 @@ def steady(lab: Lab, report: Report) -> None:
     sender = lab.enter_context(Vector(lab, nginx.url()))
     sender.release()
     worker = sender.worker_pid()
-    sender.session.sql("CALL vector_retention_run(%s, force => true)", keep)  # if it fails, better now than after ten minutes
+    # If it fails, better now than after ten minutes.
+    sender.session.sql("CALL vector_retention_run(%s, force => true)", keep)
 
     samples = [take_sample(sender, nginx, worker)]
     with ThreadPoolExecutor() as pool:
