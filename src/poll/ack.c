@@ -32,24 +32,33 @@ is_held(Row *delivery, TimestampTz now)
 	return row_is_leased(delivery) && (lease_end(delivery) > now || store_row_is_own(delivery));
 }
 
+/* A batch is nearly always of one endpoint, and *admitted is the last that was in scope. */
 static bool
-is_in_scope(Store *store, const Row *delivery, FunctionCallInfo fcinfo)
+is_in_scope(Store *store, const Row *delivery, FunctionCallInfo fcinfo, pg_uuid_t *admitted)
 {
 	const pg_uuid_t *endpoint_id = row_uuid(delivery, QUEUE_ENDPOINT_ID);
-	const Row *endpoint = store_find(store, ENDPOINTS_BY_ID, endpoint_id);
+	const Row *endpoint;
 
-	return endpoint != NULL && !row_is_foreign(endpoint, ENDPOINT_MADE_IN) &&
-		   (PG_ARGISNULL(ACK_ENDPOINT_ID) || id_compare(endpoint_id, PG_GETARG_UUID_P(ACK_ENDPOINT_ID)) == 0) &&
-		   (PG_ARGISNULL(ACK_TENANT) ||
-			text_equals(row_text(endpoint, ENDPOINT_TENANT), value_text(PG_GETARG_DATUM(ACK_TENANT))));
+	if (id_compare(endpoint_id, admitted) == 0)
+		return true;
+	if (!PG_ARGISNULL(ACK_ENDPOINT_ID) && id_compare(endpoint_id, PG_GETARG_UUID_P(ACK_ENDPOINT_ID)) != 0)
+		return false;
+	endpoint = store_find(store, ENDPOINTS_BY_ID, endpoint_id);
+	if (endpoint == NULL || row_is_foreign(endpoint, ENDPOINT_MADE_IN) ||
+		(!PG_ARGISNULL(ACK_TENANT) &&
+		 !text_equals(row_text(endpoint, ENDPOINT_TENANT), value_text(PG_GETARG_DATUM(ACK_TENANT)))))
+		return false;
+	*admitted = *endpoint_id;
+	return true;
 }
 
 static bool
-acknowledge(Settlement *settlement, const pg_uuid_t *id, FunctionCallInfo fcinfo)
+acknowledge(Settlement *settlement, const pg_uuid_t *id, FunctionCallInfo fcinfo, pg_uuid_t *admitted)
 {
 	Row *delivery = store_find(settlement->store, QUEUE_BY_ID, id);
 
-	if (delivery == NULL || !is_held(delivery, settlement->now) || !is_in_scope(settlement->store, delivery, fcinfo))
+	if (delivery == NULL || !is_held(delivery, settlement->now) ||
+		!is_in_scope(settlement->store, delivery, fcinfo, admitted))
 		return false;
 	return PG_ARGISNULL(ACK_ERROR) ? lease_succeed(settlement, delivery) :
 									 lease_fail(settlement, delivery, PG_GETARG_DATUM(ACK_ERROR));
@@ -60,6 +69,7 @@ vector_webhooks_ack(PG_FUNCTION_ARGS)
 {
 	Settlement settlement = {.now = GetCurrentTimestamp()};
 	int64 acknowledged = 0;
+	pg_uuid_t admitted = {0};
 	ArrayType *array;
 	pg_uuid_t *ids;
 	size_t count;
@@ -82,7 +92,7 @@ vector_webhooks_ack(PG_FUNCTION_ARGS)
 	for (size_t i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		acknowledged += acknowledge(&settlement, &ids[i], fcinfo);
+		acknowledged += acknowledge(&settlement, &ids[i], fcinfo, &admitted);
 	}
 	store_close(settlement.store);
 	PopActiveSnapshot();

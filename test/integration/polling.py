@@ -21,7 +21,7 @@ class Fetcher:
         return self.db.column(f"SELECT vector_send('order.paid', jsonb_build_object('n', n), tenant => %s"
                               f" {options and ', ' + options}) FROM unnest(%s) n", self.tenant, list(numbers))
 
-    def poll(self, max_rows=100, lease="1 minute", session=None):
+    def poll(self, max_rows=100, lease="1 hour", session=None):
         return (session or self.db).rows("SELECT * FROM vector_poll(%s, %s, %s)", self.id, max_rows, lease)
 
     def await_poll(self, **options):

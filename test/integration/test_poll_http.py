@@ -27,7 +27,7 @@ def test_the_route_acknowledges_and_polls_for_its_own_endpoint(db):
     db.sql("CREATE ROLE web LOGIN; SELECT vector_grant('web', 'portal')")
     with db.connect("web") as session:
         client, path = Client(session, secret_of(fetcher)), route(fetcher.id)
-        first, second = client.ok("POST", path, {"max_rows": 2})["data"]
+        first, second = client.ok("POST", path, {"max_rows": 2, "lease": "1 hour"})["data"]
         assert run_node(VERIFY, {"secret": client.token, **first})["data"] == {"n": 1}
 
         done = {"ack": [first["delivery_id"], theirs[0]],

@@ -10,7 +10,8 @@ from ..report import NOISE, Report
 from ..senders import PlainInsert, Queue, Vector
 
 BATCH = 100
-POLLING = "vector_poll and vector_ack"
+TOGETHER = "poll and ack, in one transaction"
+APART = "poll and ack, a transaction each"
 DRAIN = "the worker's drain"
 PLAIN = "plain SKIP LOCKED queue"
 
@@ -22,7 +23,7 @@ PLAIN_READ = f"""UPDATE outbox SET visible_at = now() + '30 seconds', reads = re
                  WHERE id = ANY (ARRAY(SELECT id FROM outbox WHERE visible_at <= now()
                                        ORDER BY visible_at LIMIT {BATCH} FOR UPDATE SKIP LOCKED))
                  RETURNING id, payload::text"""
-PLAIN_ARCHIVE = """WITH done AS (DELETE FROM outbox WHERE id = ANY (%s::bigint[]) RETURNING *)
+PLAIN_ARCHIVE = """WITH done AS (DELETE FROM outbox WHERE id = ANY ($1::bigint[]) RETURNING *)
                    INSERT INTO archive TABLE done"""
 
 
@@ -32,43 +33,46 @@ def poll_query(vector: Vector) -> str:
     return f"SELECT delivery_id, headers::text, convert_from(body, 'UTF8') FROM vector_poll('{endpoint_id}', {BATCH})"
 
 
-def consume(queue: Queue, count: int, read: str, acknowledge: str) -> float:
-    """Deliveries a second.  Reading and acknowledging are a transaction each."""
+def consume(queue: Queue, count: int, read: str, acknowledge: str, together: bool) -> float:
+    """Deliveries a second.  Reading and acknowledging a batch are one transaction, or one each."""
     queue.enqueue(count)
-    queue.session.sql(f"ANALYZE {queue.table}")
+    queue.session.sql(f"ANALYZE {queue.table}; PREPARE take AS {read}; PREPARE acknowledge AS {acknowledge}")
     queue.lab.checkpoint()
+    begin, commit = ("BEGIN; ", "; COMMIT") if together else ("", "")
 
     def work() -> int:
         taken = 0
         with queue.session.connection.cursor() as cursor:
             while True:
-                cursor.execute(read)
-                if not (rows := cursor.fetchall()):
+                cursor.execute(f"{begin}EXECUTE take")
+                ids = [str(row[0]) for row in cursor.fetchall()]
+                cursor.execute(f"EXECUTE acknowledge (%s){commit}", ["{" + ",".join(ids) + "}"])
+                if not ids:
                     return taken
-                taken += len(rows)
-                cursor.execute(acknowledge, ["{" + ",".join(str(row[0]) for row in rows) + "}"])
+                taken += len(ids)
 
     seconds, taken = timed(work)
     verify(f"deliveries taken from {queue.name}, and left", (taken, queue.pending()), (count, 0))
     return count / seconds
 
 
-def consume_polled(vector: Vector, count: int) -> float:
+def consume_polled(vector: Vector, count: int, together: bool = False) -> float:
     vector.release()
-    return consume(vector, count, poll_query(vector), "SELECT vector_ack(%s)")
+    return consume(vector, count, poll_query(vector), "SELECT vector_ack($1)", together)
 
 
 def polling(lab: Lab, report: Report) -> None:
     """One consumer empties a backlog in batches of 100, beside the worker sending the same over https.
 
-    The plain queue leases rows with SKIP LOCKED and moves them to an archive. It neither builds nor signs a request.
+    The plain queue leases rows with SKIP LOCKED and moves them to an archive, a transaction each. It neither builds nor
+    signs a request.
     """
     count = lab.size(100_000, 5_000)
     nginx = FastReceiver(lab)
 
-    def polled() -> float:
+    def polled(together: bool) -> float:
         with Vector(lab, "poll") as vector:
-            return consume_polled(vector, count)
+            return consume_polled(vector, count, together)
 
     def drained() -> float:
         with Vector(lab, nginx.url(tls=True)) as vector:
@@ -78,10 +82,12 @@ def polling(lab: Lab, report: Report) -> None:
     def plain() -> float:
         with PlainInsert(lab) as queue:
             queue.session.sql(PLAIN_TABLES)
-            return consume(queue, count, PLAIN_READ, PLAIN_ARCHIVE)
+            return consume(queue, count, PLAIN_READ, PLAIN_ARCHIVE, together=False)
 
-    rate = report.figures("deliveries a second", lab.compare({POLLING: polled, DRAIN: drained, PLAIN: plain}))
-    report.at_least(f"{POLLING} / {DRAIN}", rate[POLLING] / rate[DRAIN], 1)
+    rate = report.figures("deliveries a second", lab.compare(
+        {TOGETHER: partial(polled, True), APART: partial(polled, False), DRAIN: drained, PLAIN: plain}))
+    for name in (TOGETHER, APART):
+        report.at_least(f"{name} / {DRAIN}", rate[name] / rate[DRAIN], 1)
 
 
 def empty_polls(lab: Lab, report: Report) -> None:
