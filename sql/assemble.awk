@@ -4,6 +4,7 @@
 #
 # A line "\embed FORMAT" is printed once for each embedded file, with its name and its text in place of two %s.
 # A line "\assign ROW except NAME..." copies each other argument of the function around it to the field of that name.
+# A row ('NAME', ...) that ends in "-- @argument TYPE" adds an optional argument to each later @arguments@.
 # Files that follow replace=1 get CREATE OR REPLACE, which is how an update replaces the code.
 #
 # @by_index@ in a function's header says that it reads only by index.  Our tables swing between empty and huge, and
@@ -38,7 +39,7 @@ function assign(line,    word, arguments, count, i, name)
 	}
 }
 
-function emit(line, file,    directory, included, status)
+function emit(line, file,    directory, included, status, quoted)
 {
 	if (line ~ /^\\embed /) {
 		embed(substr(line, 8))
@@ -48,6 +49,11 @@ function emit(line, file,    directory, included, status)
 		assign(line)
 		return
 	}
+	if (line ~ /^ *\('.*-- @argument /) {
+		split(line, quoted, "'")
+		later_arguments = later_arguments ", " quoted[2] " " substr(line, index(line, "@argument") + 10) " DEFAULT NULL"
+	}
+	sub(/, @arguments@/, later_arguments, line)
 	if (line ~ /^CREATE FUNCTION /)
 		header = line
 	else if (header !~ /\)/)

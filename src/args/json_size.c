@@ -9,6 +9,7 @@
 #include "access/detoast.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -18,6 +19,7 @@
 #include "args/errors.h"
 #include "args/json_size.h"
 #include "base/compat.h"
+#include "base/json.h"
 #include "settings.h"
 
 /* Shallow enough that PostgreSQL's recursive jsonb functions do not run out of stack, whoever calls them. */
@@ -27,6 +29,7 @@
 #define SMALL_BYTES 1024
 
 PG_FUNCTION_INFO_V1(vector_webhooks_check_document);
+PG_FUNCTION_INFO_V1(vector_webhooks_tame_strings);
 
 static int64
 printed_length(Numeric number)
@@ -135,4 +138,17 @@ vector_webhooks_check_document(PG_FUNCTION_ARGS)
 	if (room_after_jsonb(what, value, MAX_DEPTH, settings.max_payload_size) < 0)
 		refuse_numbers(what);
 	PG_RETURN_JSONB_P(value);
+}
+
+/* Numbers stay as they are, for check_document to judge. */
+Datum
+vector_webhooks_tame_strings(PG_FUNCTION_ARGS)
+{
+	text *document = PG_GETARG_TEXT_PP(0);
+	StringInfoData out;
+
+	initStringInfo(&out);
+	json_tame(&out, (Span){VARDATA_ANY(document), VARSIZE_ANY_EXHDR(document)},
+			  GetDatabaseEncoding() == PG_UTF8 ? 0 : TAME_TO_ASCII);
+	PG_RETURN_TEXT_P(cstring_to_text_with_len(out.data, out.len));
 }

@@ -375,7 +375,7 @@ json_visit_leaves(Span value, JsonVisitor visit, void *context)
 }
 
 static void
-tame_string(StringInfo out, Span rest)
+tame_string(StringInfo out, Span rest, int flags)
 {
 	while (rest.length > 0)
 	{
@@ -389,7 +389,9 @@ tame_string(StringInfo out, Span rest)
 		}
 		code = take_escape(&rest);
 		escape.length -= rest.length;
-		text_append(out, code == 0 || code == REPLACEMENT_CHARACTER ? span_of("\\ufffd") : escape);
+		if (code == 0 || code == REPLACEMENT_CHARACTER)
+			escape = span_of(flags & TAME_TO_ASCII ? "?" : "\\ufffd");
+		text_append(out, escape);
 	}
 }
 
@@ -408,7 +410,7 @@ has_huge_exponent(Span number)
 }
 
 void
-json_tame(StringInfo out, Span text)
+json_tame(StringInfo out, Span text, int flags)
 {
 	text_skip(&text, "\xef\xbb\xbf");
 	while (text.length > 0)
@@ -418,8 +420,8 @@ json_tame(StringInfo out, Span text)
 		Span token = is_number || first == '"' ? json_take(&text) : text_take(&text, 1);
 
 		if (first == '"')
-			tame_string(out, token);
-		else if (is_number && has_huge_exponent(token))
+			tame_string(out, token, flags);
+		else if (is_number && (flags & TAME_NUMBERS) && has_huge_exponent(token))
 			appendStringInfo(out, "\"%.*s\"", (int) token.length, token.start);
 		else
 			text_append(out, token);

@@ -62,10 +62,10 @@ extern void json_append_text(StringInfo out, Span value, int max_length);
 /* Append UTF-8 as the inside of a string. */
 extern void json_escape(StringInfo out, Span text);
 
-/*
- * Copy text, changing only what jsonb would refuse or blow up: \u0000 and half a surrogate pair become
- * U+FFFD, a number with an exponent beyond those of a double becomes a string, and a byte order mark goes.
- */
-extern void json_tame(StringInfo out, Span text);
+#define TAME_NUMBERS 1	/* a number with an exponent beyond those of a double becomes a string */
+#define TAME_TO_ASCII 2 /* ? stands for U+FFFD, which other encodings lack */
+
+/* Copy text for jsonb to take: \u0000 and half a surrogate pair become U+FFFD, and a byte order mark goes. */
+extern void json_tame(StringInfo out, Span text, int flags);
 
 #endif

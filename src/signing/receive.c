@@ -174,6 +174,6 @@ vector_webhooks_tame_json(PG_FUNCTION_ARGS)
 	StringInfoData out;
 
 	initStringInfo(&out);
-	json_tame(&out, unwrap(value_text(PG_GETARG_DATUM(0)), content_type));
+	json_tame(&out, unwrap(value_text(PG_GETARG_DATUM(0)), content_type), TAME_NUMBERS);
 	return value_of_text((Span){out.data, out.len});
 }

@@ -61,7 +61,7 @@ fuzz(Span bytes, const char *string)
 	}
 
 	resetStringInfo(&out);
-	json_tame(&out, bytes);
+	json_tame(&out, bytes, TAME_NUMBERS);
 	REQUIRE(!is_json(bytes) || is_json((Span){out.data, out.len}));
 	text_free(&out);
 }

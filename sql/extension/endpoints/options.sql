@@ -5,7 +5,8 @@
 
 -- clean checks the argument of vector_endpoint_create and _update that has the option's name, and gives what is stored.
 -- Options without it have a function of their own.  reset gives the columns of an option the values in defaults,
--- or its one column null.  Deleting an endpoint resets those that are wiped.
+-- or its one column null.  Deleting an endpoint resets those that are wiped.  @argument gives the two functions a new
+-- last argument, so a new option comes after the others that have it.
 CREATE VIEW vector_internal.endpoint_options (name, clean, wiped, defaults) AS VALUES
     ('event_types', 'vector_internal.clean_subscriptions(given.event_types)', false, NULL::jsonb),
     ('description', $$coalesce(vector_internal.check_text('description', nullif(given.description, ''), 4096), '')$$,
@@ -15,7 +16,7 @@ CREATE VIEW vector_internal.endpoint_options (name, clean, wiped, defaults) AS V
     ('header_prefix', 'vector_internal.clean_prefix(given.header_prefix)', false, '{"header_prefix": "webhook"}'),
     ('headers', 'coalesce(vector_internal.clean_headers(given.headers, e.header_prefix), e.headers)', true, NULL),
     ('filter', 'vector_internal.clean_filter(given.filter)', false, NULL),
-    ('labels', 'vector_internal.clean_labels(given.labels)', false, NULL),
+    ('labels', 'vector_internal.clean_labels(given.labels)', false, NULL),  -- @argument jsonb
     ('timeout', $$vector_internal.check_range('timeout', given.timeout, '1 millisecond', '10 minutes')$$, false, NULL),
     ('retry_schedule', 'vector_internal.check_retry_schedule(given.retry_schedule)', false, NULL),
     ('rate_limit', $$vector_internal.check_range('rate_limit', given.rate_limit, 0.00001, 1000000)$$, false, NULL),
@@ -126,7 +127,7 @@ CREATE FUNCTION vector_internal.vector_endpoint_create(
     headers jsonb DEFAULT NULL, metadata jsonb DEFAULT NULL, secret text DEFAULT NULL, signing text DEFAULT NULL,
     envelope boolean DEFAULT NULL, header_prefix text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     timeout interval DEFAULT NULL, retry_schedule interval[] DEFAULT NULL, rate_limit float8 DEFAULT NULL,
-    concurrency int DEFAULT NULL, labels jsonb DEFAULT NULL) RETURNS uuid
+    concurrency int DEFAULT NULL, @arguments@) RETURNS uuid
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     given vector_internal.endpoints;
@@ -158,7 +159,7 @@ CREATE FUNCTION vector_internal.vector_endpoint_update(
     description text DEFAULT NULL, headers jsonb DEFAULT NULL, metadata jsonb DEFAULT NULL,
     envelope boolean DEFAULT NULL, header_prefix text DEFAULT NULL, filter jsonpath DEFAULT NULL,
     timeout interval DEFAULT NULL, retry_schedule interval[] DEFAULT NULL, rate_limit float8 DEFAULT NULL,
-    concurrency int DEFAULT NULL, reset text[] DEFAULT NULL, labels jsonb DEFAULT NULL) RETURNS void
+    concurrency int DEFAULT NULL, reset text[] DEFAULT NULL, @arguments@) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     old constant vector_internal.endpoints := vector_internal.find_endpoint(endpoint_id, tenant, for_update => true);

@@ -4,9 +4,9 @@
 CREATE FUNCTION vector_internal.check_document(what text, value jsonb) RETURNS jsonb
     LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_check_document';
 
--- jsonb cannot hold \u0000.  Escaped backslashes are respelt first, so that \\u0000 stays as it is.
-CREATE FUNCTION vector_internal.without_nul(document text) RETURNS text LANGUAGE sql STABLE STRICT
-    RETURN replace(replace(document, '\\', '\u005c'), '\u0000', vector_internal.glyph(65533, '?'));
+-- Replaces what jsonb cannot hold in a string: see json_tame().
+CREATE FUNCTION vector_internal.tame_strings(document text) RETURNS text
+    LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_tame_strings';
 
 -- For what the application passes.
 CREATE FUNCTION vector_internal.clean_document(what text, value json) RETURNS jsonb LANGUAGE plpgsql STRICT AS $$
@@ -14,7 +14,7 @@ DECLARE
     document jsonb;
 BEGIN
     BEGIN
-        document := vector_internal.without_nul(value::text)::jsonb;
+        document := vector_internal.tame_strings(value::text)::jsonb;
     EXCEPTION WHEN data_exception OR program_limit_exceeded OR feature_not_supported THEN
         PERFORM vector_internal.refuse(format('%s cannot be stored as jsonb: %s', what, SQLERRM),
                                        'Pass the part that jsonb does not take as a string.', SQLSTATE);
@@ -30,7 +30,7 @@ DECLARE
 BEGIN
     -- A lone string loses nothing by being kept as it came.
     IF left(document, 1) <> '"' THEN
-        document := vector_internal.without_nul(document);
+        document := vector_internal.tame_strings(document);
     END IF;
     RETURN vector_internal.check_document('it', document::jsonb);
 EXCEPTION WHEN invalid_text_representation OR untranslatable_character OR feature_not_supported THEN
