@@ -98,6 +98,7 @@ def test_types_may_share_an_id_or_an_anchor_and_each_keeps_its_meaning(db):
     assert run_node("""
         const ajv = new (require('ajv/dist/2020'))({ strict: false });
         ajv.addSchema({ $defs: input, $id: 'https://example.com/openapi' });
-        return Object.keys(input).map(name => [name, ajv.validate(`https://example.com/openapi#/$defs/${name}`, { v: 1 })]);
+        return Object.keys(input).map(name =>
+            [name, ajv.validate(`https://example.com/openapi#/$defs/${name}`, { v: 1 })]);
         """, document["components"]["schemas"]) == [
         [name, name.startswith("number")] for name in types]

@@ -54,7 +54,8 @@ return input.cards.filter(content => {
 
 def members(value):
     """Each key of each object, with its value and the object."""
-    for key, member in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+    inside = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, member in inside:
         if isinstance(key, str):
             yield key, member, value
         yield from members(member)
@@ -83,7 +84,8 @@ def slack_takes(message):
     needs = {"image": "image_url", "actions": "elements"}
     return (("text" in message or "blocks" in message)
             and all(rules[key](value) for key, value, _ in members(message) if key in rules)
-            and all(needs[value] in owner for key, value, owner in members(message) if key == "type" and value in needs))
+            and all(needs[value] in owner for key, value, owner in members(message)
+                    if key == "type" and value in needs))
 
 
 def create(db, receiver, path, format, template=None):
@@ -138,7 +140,7 @@ def test_an_answer_counts_as_what_the_service_means_by_it(db, receiver):
     cases = {"discord": ("discord", Answer(404, '{"message": "Unknown Webhook", "code": 10015}'), gone),
              "revoked": ("slack", Answer(404, "no_service"), gone),
              "channel": ("slack", Answer(404, "channel_not_found"), retried),
-             "teams": ("teams", Answer(200, "Microsoft Teams endpoint returned HTTP error 429 with ContextId"), retried),
+             "teams": ("teams", Answer(200, "Microsoft Teams endpoint returned HTTP error 429 with Context"), retried),
              "workflow": ("teams", Answer(202), ("succeeded", None)),
              "other": ("json", Answer(404, "no_service"), retried)}
     db.cluster.set(vector_retry_schedule="1h")

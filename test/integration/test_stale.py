@@ -32,7 +32,8 @@ def test_a_tenant_whose_time_zone_has_vanished_gets_utc(db):
     assert db.column("SELECT vector_tenant_report(t) ->> 'time_zone' FROM unnest('{acme,globex}'::text[]) t") == [
         "UTC", "Asia/Kolkata"]
     assert db.value("""SELECT status FROM vector_portal('GET', '/api/chart?days=7',
-                           jsonb_build_object('authorization', 'Bearer ' || vector_portal_token('acme')), NULL)""") == 200
+                           jsonb_build_object('authorization', 'Bearer ' || vector_portal_token('acme')), NULL)
+                    """) == 200
     assert '"acme" has Asia/Atlantis' in doctor(db, "time zones")
 
 
@@ -67,8 +68,8 @@ def test_a_certificate_expires_with_the_first_of_its_chain_also_after_an_update(
     db.sql("ALTER EXTENSION vector UPDATE")
     db.sql(add, chain(30))
     db.sql(add, chain(100))
-    assert db.column("SELECT round(extract(epoch FROM tls_expires_at - now()) / 86400) FROM vector_endpoints ORDER BY id"
-                     ) == [5, 30, 90]
+    assert db.column("SELECT round(extract(epoch FROM tls_expires_at - now()) / 86400) "
+                     "FROM vector_endpoints ORDER BY id") == [5, 30, 90]
     assert old in doctor(db, "certificates")
 
 

@@ -76,15 +76,15 @@ def test_a_function_that_waits_for_a_lock_gives_way_and_loses_no_attempt(db):
 def test_an_open_erasure_holds_up_no_other_tenants_alert(db, receiver):
     db.sql("SELECT vector_notifier_create('webhook', %s, throttle => '1 ms')", receiver.url("/"))
 
-    def alert(tenant):
-        db.sql("SELECT vector_internal.raise_event('source.failed', NULL, %s, %s)", tenant, {"source": "shop"})
+    def alert(session, tenant):
+        session.sql("SELECT vector_internal.raise_event('source.failed', NULL, %s, %s)", tenant, {"source": "shop"})
 
-    alert("acme")
+    alert(db, "acme")
     receiver.wait_for(1)
     db.wait_for("SELECT count(*) FROM vector_internal.queue", 0)
     with db.connect() as user, user.transaction():
         user.sql("SELECT vector_tenant_erase('acme')")
         with db.connect() as both, both.transaction():
             for tenant in ("acme", "globex"):
-                both.sql("SELECT vector_internal.raise_event('source.failed', NULL, %s, %s)", tenant, {"source": "shop"})
+                alert(both, tenant)
         db.wait_for("SELECT count(*) FROM vector_internal.messages WHERE tenant = 'globex'", 1)
