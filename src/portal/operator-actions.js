@@ -29,10 +29,9 @@ export function tenantControls({ operator, read_only, tenant, paused_until, rate
     : button("Pause tenant", pause);
   // The focus goes by name, and so stays on it when it changes.
   toggle.name = "pause";
-  return operator && tenant && h("div", "row",
-    h("span", "grow muted", "Tenant ", h("code", "", tenant)),
-    link(href("/tokens"), "Tokens"), link(href("/audit"), "Audit"),
-    !read_only && [button("Limit tenant", limit), toggle]);
+  return operator && tenant && h("div", "heading", h("p", "muted", "Tenant ", h("code", "", tenant)),
+    h("div", "row", link(href("/tokens"), "Tokens"), link(href("/audit"), "Audit"),
+      !read_only && [button("Limit tenant", limit), toggle]));
 }
 
 /** @param {number} count @param {string} news */
@@ -68,6 +67,8 @@ function countAcrossTenants(title, text, path, label, amount, news) {
     textField("tenant", "Tenant", { value: session.tenant, placeholder: "All tenants" }),
     textField("event_type", "Event type", { placeholder: "All types" }),
   ];
+  // What cannot be undone gets no window by default.
+  if (path === "/retract") fields[0] = timeField("since", "Since");
   const toBody = (/** @type {Record<string, any>} */ values) => ({ ...values, tenant: values.tenant ?? undefined });
   countFirst(title, text, path, fields, toBody, (/** @type {import("./types.js").Count} */ count, act) =>
     count.matched ? notice("warn", `${amount(count.matched)} found`, whose(count),

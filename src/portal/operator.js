@@ -221,8 +221,9 @@ export function auditScreen() {
   return [
     heading("Audit trail", "Who changed what or read a secret, newest first."),
     h("div", "card",
-      filters((given) => [...searchFields(labels, given), timeField("until", "Until", given("until"))]),
-      list("/audit", asked("action", "actor", "endpoint", "until"), columns,
+      filters((given) => [...searchFields(labels, given), timeField("since", "Since", given("since")),
+        timeField("until", "Until", given("until"))]),
+      list("/audit", asked("action", "actor", "endpoint", "since", "until"), columns,
         () => empty("inbox", "Nothing matches", "Try a part of an action, such as secret or pause."))),
   ];
 }

@@ -111,6 +111,8 @@ def test_what_was_counted_is_what_is_sent_or_retracted(db, portal, receiver, new
     press(page, "Retract messages")
     page.getByLabel("Event type").fill("a")
     press(page, "Count")
+    page.locator(":focus[aria-invalid]").fill("2020-01-01T00:00")
+    press(page, "Count")
     press(page, "Retract now")
     see(page, "Retracted 1 message.")
     assert db.column("SELECT event_type FROM vector_messages WHERE retracted_at IS NOT NULL") == ["a", "a"]

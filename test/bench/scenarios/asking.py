@@ -54,9 +54,9 @@ def ask_in_a_loop(session: Session, client: Client, path: str, seconds: float) -
             served += reply.status == 200
             if reply.status != 200:
                 verify("the refusal", reply.status, 429)
-                time.sleep(int(reply.headers["Retry-After"]))
                 if time.monotonic() > started + seconds:
                     break
+                time.sleep(int(reply.headers["Retry-After"]))
         verify("the transaction id of a write", session.value("SELECT pg_current_xact_id_if_assigned()"), None)
     elapsed = time.monotonic() - started
     return served / elapsed, (processor_time() - used).total_seconds() / elapsed
