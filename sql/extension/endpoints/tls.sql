@@ -134,14 +134,14 @@ BEGIN
     IF certificate IS NOT NULL THEN
         e := vector_internal.with_client_certificate(e, certificate, key);
     ELSIF changes ?| '{certificate,key}' THEN
-        SELECT NULL, NULL, NULL INTO e.tls_certificate, e.tls_key, e.tls_expires_at;
+        SELECT NULL, NULL, NULL::timestamptz INTO e.tls_certificate, e.tls_key, e.tls_expires_at;
     END IF;
     IF ca IS NOT NULL THEN
         authorities := vector_internal.clean_certificates('ca', ca);
         e.tls_ca_expires_at := vector_internal.check_validity('ca', authorities);
         e.tls_ca := array_to_string(authorities, '');
     ELSIF changes ? 'ca' THEN
-        SELECT NULL, NULL INTO e.tls_ca, e.tls_ca_expires_at;
+        SELECT NULL, NULL::timestamptz INTO e.tls_ca, e.tls_ca_expires_at;
     END IF;
     PERFORM vector_internal.save_credentials(e, 'endpoint.set_tls', jsonb_build_object(
         'expires_at', e.tls_expires_at, 'ca_expires_at', e.tls_ca_expires_at));
