@@ -364,10 +364,14 @@ BEGIN
 END $$;
 
 -- The id is a UUID of version 7 that holds its time to the microsecond, as the extension's do.
-CREATE OR REPLACE FUNCTION vector_outbox.enqueue(event_type text, payload text, tenant text, idempotency_key text,
-                                                 endpoint_ids uuid[], delay interval, ordering_key text, labels jsonb)
-    RETURNS uuid LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION vector_outbox.send(
+    caller vector_outbox.sender, event_type text, given anyelement, tenant text, idempotency_key text,
+    endpoint_ids uuid[], delay interval, ordering_key text, labels jsonb DEFAULT NULL) RETURNS uuid
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    payload constant text := CASE WHEN caller IS NULL THEN NULL
+                                  WHEN pg_typeof(given) IN ('json'::regtype, 'jsonb'::regtype) THEN given::text
+                                  ELSE vector_outbox.payload_text(given) END;
     created_at constant timestamptz := clock_timestamp();
     microseconds constant bigint := date_part('epoch', created_at) * 1000000;
     id constant uuid := encode(int8send((microseconds / 1000 << 16) + x'7000'::int + microseconds % 1000 * 4)
@@ -395,19 +399,6 @@ BEGIN
     VALUES (id, created_at, event_type, payload, tenant, idempotency_key, ordering_key, endpoint_ids, delay,
             current_setting('vector.traceparent', true), labels);
     RETURN id;
-END $$;
-
-CREATE OR REPLACE FUNCTION vector_outbox.send(
-    caller vector_outbox.sender, event_type text, payload anyelement, tenant text, idempotency_key text,
-    endpoint_ids uuid[], delay interval, ordering_key text, labels jsonb DEFAULT NULL) RETURNS uuid
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF caller AND pg_typeof(payload) IN ('json'::regtype, 'jsonb'::regtype) THEN
-        RETURN vector_outbox.enqueue(event_type, payload::text, tenant, idempotency_key, endpoint_ids, delay,
-                                     ordering_key, labels);
-    END IF;
-    RETURN CASE WHEN caller THEN vector_outbox.enqueue(event_type, vector_outbox.payload_text(payload), tenant,
-                                                       idempotency_key, endpoint_ids, delay, ordering_key, labels) END;
 END $$;
 
 -- That of 0.2.0 has no labels.  If a view or a function's SQL body calls it, it stays for them, out of the way.
@@ -714,9 +705,10 @@ CREATE OR REPLACE FUNCTION vector_outbox.send_change(event text, tenant text, or
                                                      new_row text, old_labels text[], new_labels text[]) RETURNS uuid
     LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN vector_outbox.enqueue(
-        event || CASE WHEN old_row IS NULL THEN '.created' WHEN new_row IS NULL THEN '.deleted' ELSE '.updated' END,
-        vector_outbox.change_payload(old_row, new_row), tenant, NULL, NULL, NULL, vector_outbox.clip(ordering_key, 512),
+    RETURN vector_outbox.send(
+        true, event || CASE WHEN old_row IS NULL THEN '.created' WHEN new_row IS NULL THEN '.deleted' ELSE '.updated' END,
+        vector_outbox.change_payload(old_row, new_row)::json, tenant, NULL, NULL, NULL,
+        vector_outbox.clip(ordering_key, 512),
         CASE WHEN old_labels || new_labels <> '{}' THEN vector_outbox.change_labels(old_labels, new_labels) END);
 END $$;
 
@@ -1098,8 +1090,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION vector_revoke(text) IS 'take all levels away from a role';
 
-CREATE OR REPLACE FUNCTION vector_outbox.refuse_write() RETURNS trigger LANGUAGE plpgsql AS $$
+-- As the trigger's WHEN this would be parsed for each send, at twice the cost.
+CREATE OR REPLACE FUNCTION vector_outbox.check_writer() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
+    IF pg_catalog.has_schema_privilege('vector_outbox', 'CREATE WITH GRANT OPTION') THEN
+        RETURN NULL;
+    END IF;
     RAISE EXCEPTION 'permission denied: only the outbox''s functions write to %', TG_TABLE_NAME
         USING ERRCODE = 'insufficient_privilege', HINT = 'Call vector_send.';
 END $$;
@@ -1118,8 +1114,7 @@ BEGIN
             FOR EACH ROW EXECUTE FUNCTION vector_outbox.check_changed_table();
         FOREACH statement IN ARRAY ARRAY['messages', 'lease'] LOOP
             EXECUTE format('CREATE TRIGGER owner_only BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON vector_outbox.%I '
-                           'WHEN (NOT has_schema_privilege(''vector_outbox'', ''CREATE WITH GRANT OPTION'')) '
-                           'EXECUTE FUNCTION vector_outbox.refuse_write()', statement);
+                           'EXECUTE FUNCTION vector_outbox.check_writer()', statement);
         END LOOP;
     END IF;
 

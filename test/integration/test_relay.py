@@ -37,7 +37,7 @@ def test_a_message_keeps_all_that_it_was_sent_with(db, app, plain_server, receiv
         session.sql(f"SET vector.traceparent = '{TRACE}'")
         aimed = session.value("SELECT vector_send('a', %s, 'acme', 'key', ARRAY[%s::uuid], ordering_key => 'k')",
                               '{"b": "\\u0000",  "a": 1e999}', first)
-        session.sql("SELECT vector_send('repeat', '1', 'acme', 'key')")
+        session.sql("SELECT vector_send('a', '\"repeat\"', 'acme', 'key')")
         later = session.value("SELECT vector_send('a', '1', 'acme', delay => '1 hour', endpoint_ids => %s::uuid[])",
                               [second])
     sent_at = app.value("SELECT created_at FROM vector_outbox.messages WHERE id = %s", later)
@@ -102,7 +102,7 @@ def test_the_documented_statement_sends_rejects_once(db, app, receiver):
 
 def test_a_fault_of_this_database_rejects_nothing(db, app):
     with db.connect() as local:
-        local.sql("BEGIN; SELECT vector_send('local', '1', idempotency_key => 'contested')")
+        local.sql("BEGIN; SELECT vector_send('a', '2', idempotency_key => 'contested')")
         message_id = app.value("SELECT vector_send('a', '1', idempotency_key => 'contested')")
         relay(db, app)
         db.wait_for("SELECT last_error LIKE '%%lock timeout%%', waiting FROM vector_relays", (True, 1))

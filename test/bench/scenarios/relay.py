@@ -32,8 +32,9 @@ def sends(lab: Lab, report: Report) -> None:
         with kind(lab) as queue:
             return measures.send_rate(queue, clients=1)
 
+    kinds: list[type[Queue]] = [PlainInsert, Outbox]
     rate = report.figures("sends a second, 1 client",
-                          lab.compare({kind.name: partial(measure, kind) for kind in (PlainInsert, Outbox)}))
+                          lab.compare({kind.name: partial(measure, kind) for kind in kinds}))
     report.at_least(f"{Outbox.name} / {PlainInsert.name}", rate[Outbox.name] / rate[PlainInsert.name], 0.8)
 
 
