@@ -150,13 +150,14 @@ check_reach(Span given, const char *host, bool is_own, bool is_plain_http)
 	Refusal refusal = judge_host(host, is_own, is_plain_http);
 
 	if (refusal == REFUSED_ADDRESS)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
 				errmsg("URL \"%s\" points to a private address that is not in vector.allowed_networks", shown(given)),
 				is_own ? errhint("Use a public address, or add this one to vector.internal_networks.") :
 						 errhint("Use a public address, or add this one to vector.allowed_networks%s.",
 								 is_plain_http && !settings.reach.allow_http ? " and set vector.allow_http = on" : ""));
 	if (refusal == REFUSED_HTTP)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("URL \"%s\" does not use https", shown(given)),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errargument("url"),
+				errmsg("URL \"%s\" does not use https", shown(given)),
 				errhint("Use an https URL, or set vector.allow_http = on."));
 }
 

@@ -8,6 +8,7 @@ from flows import define, function, reach, settle, start
 from operating import DRAINED, deliver_one, repeating
 
 from harness import Answer, free_port
+from harness.busy_log import count_log
 
 MARK = "zq7gone"
 KEPT = "zq7kept"
@@ -23,6 +24,8 @@ WITHOUT_TENANTS = {
     "portal_settings": "one look for all",
     "relays": "a relay carries all tenants' messages",
     "relay_status": "counts and errors of a connection",
+    "endpoint_defaults": "one set for all",
+    "counted": "only times",
     "report_lock": "one row, only to be locked",
     "retention_runs": "only times",
     "retention_cutoffs": "only times",
@@ -114,6 +117,7 @@ def test_nothing_of_an_erased_tenant_is_left_in_any_table(new_cluster, require_e
     settle(db)
     db.sql("SELECT vector_disconnect('1 hour')")
     db.wait_for("SELECT count(*) FROM pg_stat_activity WHERE datname = 'postgres' AND backend_type ~ '^vector'", 0)
+    count_log(db)
     for t, endpoint_id in zip((MARK, KEPT), paused):
         db.sql("SELECT vector_cancel_all(endpoint_id => %s), vector_send('a', %s, %s)", endpoint_id, {t: t}, t)
         db.sql("SELECT vector_endpoint_disable(%s), vector_reenable_and_recover(%s)", endpoint_id, endpoint_id)

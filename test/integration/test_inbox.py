@@ -201,7 +201,8 @@ def test_a_copy_holds_handlers_and_retention_and_erasure_keep_to_their_rows(db):
     assert db.column("SELECT source FROM vector_inbox ORDER BY 1") == ["acme", "globex", "shop"]
     db.sql("SELECT vector_schedule_maintenance('0', force => true)")
     assert db.value("SELECT detail FROM vector_doctor() WHERE item = 'unhandled' AND NOT ok").startswith("3 received")
-    db.sql("SELECT vector_expunge(id) FROM vector_inbox WHERE tenant IS NULL; SELECT vector_retention()")
+    db.sql("SELECT vector_expunge(id) FROM vector_inbox WHERE tenant IS NULL")
+    db.sql("SELECT vector_retention()")
     assert db.column("SELECT source FROM vector_inbox ORDER BY 1") == ["acme", "globex"]
     with db.connect(user="viewer") as viewer:
         assert viewer.rows("SELECT name, payload FROM vector_sources, vector_inbox") == [("acme", 1)]

@@ -39,7 +39,8 @@ def log(db, receiver):
     reach(db, start(db, tenant="acme"), "failed")
     db.wait_for(DRAINED)
     db.sql("SELECT vector_send('a', '{}', t, delay => '1 day') FROM unnest('{acme,globex,NULL}'::text[]) t")
-    db.sql("UPDATE vector_internal.messages SET delayed_until = NULL")  # as if they waited for a retry
+    # As if they waited for a retry.
+    db.sql("UPDATE vector_internal.messages SET delayed_until = NULL; UPDATE vector_internal.queue SET attempts = 1")
     db.sql("SELECT vector_publish(%s, '{}', delay => '1 day', tenant => 'acme')", receiver.url("/own"))
 
 

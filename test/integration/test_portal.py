@@ -232,7 +232,7 @@ def test_bad_input_is_refused_with_its_field_and_a_hint(db, app, customer, recei
         ("GET", "/api/messages?search=%ff", None, (400, None)),
         ("GET", "/api/messages?search=" + "x" * 2000, None, (422, "search")),
         ("GET", "/api/messages?search=" + "x" * 5000, None, (414, None)),
-        ("GET", "/api/chart?days=8", None, (422, "days")),
+        ("GET", "/api/chart?days=91", None, (422, "days")),
         ("GET", "/api/nothing", None, (404, None)),
         ("GET", "/../vector.control", None, (404, None)),
         ("PUT", "/api/endpoints", {}, (405, None)),
@@ -414,11 +414,12 @@ def test_only_an_admin_cuts_a_delay_short(db, customer, receiver):
         [shown] = acme.ok("GET", f"/api/messages/{message}")["deliveries"]
         return shown["can_retry"], acme("POST", f"/api/deliveries/{delivery}/retry").status
 
-    assert retry() == (False, 422)
+    assert [acme("GET", f"/api/messages/{message}").status, acme("POST", f"/api/deliveries/{delivery}/retry").status] \
+        == [404, 422]
     db.sql("CREATE ROLE pages LOGIN; CREATE ROLE boss LOGIN")
     db.sql("SELECT vector_grant('pages', 'manager'), vector_grant('boss', 'admin')")
     with db.connect(user="pages") as manager, db.connect(user="boss") as boss:
-        assert manager.error("SELECT vector_retry(%s, 'acme')", delivery).pgcode == "55000"
+        assert manager.error("SELECT vector_retry(%s, 'acme')", delivery).pgcode == "42704"
         assert boss.value("SELECT vector_retry(%s, 'acme')", delivery)
     db.wait_for("SELECT count(*) FROM vector_attempts", 1)
     assert retry() == (True, 200)

@@ -31,7 +31,8 @@ def test_by_default_it_tries_four_times_and_then_is_a_dead_letter(db, receiver):
             SELECT id, extract(epoch FROM next_attempt_at - attempted_at)::float8 - duration_ms / 1000 AS wait
             FROM vector_deliveries JOIN vector_attempts ON attempt = attempts""")
         assert 0.89 * wait < row.wait < 1.11 * wait
-        db.sql("SELECT vector_retry(%s)", row.id)
+        # Not vector_retry, since an attempt that is asked for uses up no retry.
+        db.sql("UPDATE vector_internal.queue SET due_at = now() RETURNING vector_internal.wake(endpoint_id, due_at)")
 
     db.wait_for("SELECT tenant, destination, total_attempts FROM vector_dead_letters", ("a", receiver.url("/job"), 4))
     assert db.value("SELECT vector_dlq_retry_all()") == 1

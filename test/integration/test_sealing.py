@@ -74,8 +74,9 @@ def store_newer_secrets(db, receiver):
 
     # This one is only stored.
     pem = db.cluster.installation.authority.issue().read_text()
-    db.sql("SELECT vector_endpoint_set_tls(vector_endpoint_create(%s, 'initech'), %s)",
-           f"https://hooks.slack.com/services/{MARK}", pem)
+    stored = db.value("SELECT vector_endpoint_create(%s, 'initech')", f"https://hooks.slack.com/services/{MARK}")
+    db.sql("SELECT vector_endpoint_set_tls(%s, %s), vector_endpoint_set_format(%s, template => %s)",
+           stored, pem, stored, {"key": MARK})
     return [pem.splitlines()[-3], BASIC[6:], db.value("SELECT vector_portal_token('acme')")]
 
 

@@ -63,7 +63,7 @@ CREATE FUNCTION vector_internal.vector_source_update(
     name text, handler regproc DEFAULT NULL, tolerance interval DEFAULT NULL, header text DEFAULT NULL,
     options jsonb DEFAULT NULL, forward_to uuid DEFAULT NULL, max_size int DEFAULT NULL, scheme text DEFAULT NULL,
     reset text[] DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     old constant vector_internal.sources := vector_internal.lock_source(name);
     changes constant jsonb := vector_internal.settings_to_change(reset, jsonb_build_object(

@@ -56,7 +56,7 @@ BEGIN
     FOR statement IN
         SELECT format('GRANT %s ON %s %s TO PUBLIC', m.privilege, m.type, m.identity) FROM vector_internal.members m
         WHERE m.name = ANY (vector_internal.registered('for everyone')) AND NOT m.behind_gate
-          AND (m.classid, m.objid) NOT IN (TABLE vector_setup.old_objects)
+          AND (NOT m.public OR (m.classid, m.objid) NOT IN (TABLE vector_setup.old_objects))
     LOOP
         EXECUTE statement;
     END LOOP;
