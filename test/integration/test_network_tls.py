@@ -65,8 +65,10 @@ def test_no_endpoint_uses_anothers_certificate_connection_or_authority(db, priva
     assert dict(db.rows("SELECT DISTINCT tenant, cause FROM vector_attempts")) == {
         "ann": None, "twin": None, "bob": None, "nameless": "HTTP 400",
         "distrustful": "TLS certificate rejected", "plain": "TLS certificate rejected"}
-    assert {(path, client, resumed) for path, client, _, resumed in lines} == {
-        ("/ann", "CN=ann", "."), ("/twin", "CN=ann", "."), ("/bob", "CN=bob", "."), ("/nameless", "-", ".")}
+    assert {(path, client) for path, client, _, _ in lines} == {
+        ("/ann", "CN=ann"), ("/twin", "CN=ann"), ("/bob", "CN=bob"), ("/nameless", "-")}
+    assert sorted(path for path, _ in {(line[0], line[2]) for line in lines if line[3] == "."}) == [
+        "/ann", "/bob", "/nameless", "/twin"]  # one full handshake each
     assert len({(line[0], line[2]) for line in lines}) == len({line[2] for line in lines})
     assert len({line[2] for line in lines if line[0] == "/bob"}) == 3
 

@@ -15,13 +15,14 @@
 /* What the callbacks learn during one request. */
 typedef struct Progress
 {
-	bool repeated;		/* this is the second try, after a stale connection */
-	bool connected;		/* it has opened a socket, and sent nothing on it yet */
-	bool reused;		/* it was last sent on a kept connection */
-	bool reached;		/* it has got past the proxy, if there is one */
-	bool proxy_tls_due; /* the next handshake is with the proxy */
-	bool encoded;		/* the answer has named a content coding */
-	bool unreadable;	/* its body is not to be decoded */
+	bool repeated;		  /* this is the second try, after a stale connection or session */
+	bool connected;		  /* it has opened a socket, and sent nothing on it yet */
+	bool reused;		  /* it was last sent on a kept connection */
+	bool reached;		  /* it has got past the proxy, if there is one */
+	bool proxy_tls_due;	  /* the next handshake is with the proxy */
+	bool offered_session; /* it has offered to resume one, and has not been sent since */
+	bool encoded;		  /* the answer has named a content coding */
+	bool unreadable;	  /* its body is not to be decoded */
 	size_t received;
 	int os_error;
 	Refusal refusal; /* of the last address that was refused */
@@ -37,6 +38,7 @@ typedef struct Transfer
 	char *url_text; /* what url was parsed from, or NULL */
 	struct curl_slist omitted_headers[2];
 	struct Pool *pool;
+	uint32 pool_number; /* never used again, so it stands for the pool's authorities */
 	HttpExchange *exchange;
 	Progress progress;
 

@@ -20,6 +20,7 @@
 #include "worker/http/failure.h"
 #include "worker/http/http.h"
 #include "worker/http/pool.h"
+#include "worker/http/resume.h"
 
 #define CONNECTING_SLICE_US 3000
 
@@ -47,7 +48,7 @@ static dlist_head failed = DLIST_STATIC_INIT(failed);
 void
 http_init(void)
 {
-	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !resume_init())
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("could not initialize libcurl"));
 	poller_init();
 

@@ -3,7 +3,7 @@
  *		libcurl's multi handles, which hold the connections.
  *
  * There is usually one.  But it remembers the trusted authorities, and the
- * connections and TLS sessions that they vouched for, and cannot be made to
+ * connections that they vouched for, and cannot be made to
  * forget.  So when a reload finds them changed, a new pool takes all new
  * requests, and the old one is closed after its last.
  */
@@ -122,7 +122,7 @@ pools_configure(int capacity)
 static Transfer *
 take_transfer(Pool *pool)
 {
-	return slist_is_empty(&pool->spare) ? transfer_create(pool) :
+	return slist_is_empty(&pool->spare) ? transfer_create(pool, pool->number) :
 										  slist_container(Transfer, node, slist_pop_head_node(&pool->spare));
 }
 

@@ -13,6 +13,7 @@
 #include <openssl/ssl.h>
 
 #include "worker/http/answer.h"
+#include "worker/http/resume.h"
 #include "worker/http/tls.h"
 
 /* In bytes.  Small things are charged for the work that they cause. */
@@ -53,6 +54,8 @@ before_handshake(CURL *easy, void *context, void *argument)
 {
 	Progress *progress = &((Transfer *) argument)->progress;
 
+	resume_attach(argument, context, progress->proxy_tls_due);
+
 	/* The proxy's connection carries the other, and ends when that does. */
 	if (progress->proxy_tls_due)
 	{
@@ -68,6 +71,7 @@ before_handshake(CURL *easy, void *context, void *argument)
 void
 tls_configure(Transfer *transfer)
 {
+	curl_easy_setopt(transfer->easy, CURLOPT_SSL_SESSIONID_CACHE, 0L);
 	curl_easy_setopt(transfer->easy, CURLOPT_SSL_CTX_FUNCTION, before_handshake);
 	curl_easy_setopt(transfer->easy, CURLOPT_SSL_CTX_DATA, transfer);
 }
@@ -105,7 +109,6 @@ tls_identify(Transfer *transfer)
 		return true;
 
 	transfer->generation = 0;
-	curl_easy_setopt(easy, CURLOPT_SSL_SESSIONID_CACHE, 0L);
 	if (tls->authority.length > 0)
 		curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
 	return set_pem(easy, CURLOPT_SSLCERT_BLOB, tls->certificate) && set_pem(easy, CURLOPT_SSLKEY_BLOB, tls->key) &&

@@ -16,6 +16,7 @@
 #include "worker/http/answer.h"
 #include "worker/http/failure.h"
 #include "worker/http/poller.h"
+#include "worker/http/resume.h"
 #include "worker/http/route.h"
 #include "worker/http/tls.h"
 #include "worker/http/transfer.h"
@@ -29,21 +30,27 @@
 static int generation = 1;
 static int cached_names;
 
-uint16
-transfer_origin(const char *url)
+Span
+transfer_origin_text(const char *url)
 {
 	const char *authority = url + strcspn(url, "/");
 
 	authority += strspn(authority, "/");
-	return (uint16) hash_bytes((const unsigned char *) url, (int) (authority + strcspn(authority, "/") - url));
+	return (Span){url, authority + strcspn(authority, "/") - url};
+}
+
+uint16
+transfer_origin(const char *url)
+{
+	return (uint16) hash_bytes((const unsigned char *) url, (int) transfer_origin_text(url).length);
 }
 
 Transfer *
-transfer_create(struct Pool *pool)
+transfer_create(struct Pool *pool, uint32 pool_number)
 {
 	Transfer *transfer = MemoryContextAlloc(TopMemoryContext, sizeof(Transfer));
 
-	*transfer = (Transfer){.pool = pool, .easy = curl_easy_init()};
+	*transfer = (Transfer){.pool = pool, .pool_number = pool_number, .easy = curl_easy_init()};
 	return transfer->easy != NULL ? transfer : NULL;
 }
 
@@ -110,7 +117,7 @@ before_request(void *argument, char *ip, char *local_ip, int port, int local_por
 	Progress *progress = &transfer->progress;
 
 	progress->reused = !progress->connected;
-	progress->connected = false;
+	progress->connected = progress->offered_session = false;
 	progress->reached = true;
 	progress->blocked_address[0] = '\0';
 	tls_renew_allowance(transfer);
@@ -234,13 +241,25 @@ transfer_prepare(Transfer *transfer, HttpExchange *exchange)
 }
 
 /* libcurl repeats some of these itself, but not all, and in 7.88 its count of repeats outlives the request. */
+static bool
+met_stale_connection(Transfer *transfer, CURLcode code)
+{
+	return failure_is_lost_connection(code) && transfer->progress.reused && answer_status(transfer) == NO_ANSWER;
+}
+
+/* Some servers hand out sessions, and break off the handshake when one comes back. */
+static bool
+met_stale_session(const Transfer *transfer, CURLcode code)
+{
+	return resume_withdraw(transfer) && (code == CURLE_SSL_CONNECT_ERROR || failure_is_lost_connection(code));
+}
+
 bool
 transfer_prepare_repeat(Transfer *transfer, CURLcode code)
 {
 	curl_off_t spent_us = 0;
 
-	if (!failure_is_lost_connection(code) || !transfer->progress.reused || transfer->progress.repeated ||
-		answer_status(transfer) != NO_ANSWER)
+	if (!(met_stale_session(transfer, code) || met_stale_connection(transfer, code)) || transfer->progress.repeated)
 		return false;
 
 	curl_easy_getinfo(transfer->easy, CURLINFO_TOTAL_TIME_T, &spent_us);

@@ -8,7 +8,7 @@
 #include "worker/http/handle.h"
 
 /* NULL if memory ran out. */
-extern Transfer *transfer_create(struct Pool *pool);
+extern Transfer *transfer_create(struct Pool *pool, uint32 pool_number);
 extern void transfer_destroy(Transfer *transfer);
 
 /* Have each transfer read the settings again before its next request. */
@@ -25,5 +25,8 @@ extern void transfer_end(Transfer *transfer, CURLcode code);
 
 /* A hash of a URL's scheme, credentials, host and port. */
 extern uint16 transfer_origin(const char *url);
+
+/* The URL up to its path. */
+extern Span transfer_origin_text(const char *url);
 
 #endif

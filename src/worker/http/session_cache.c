@@ -1,0 +1,109 @@
+/*
+ * session_cache.c
+ *		The TLS sessions that a worker can resume.
+ *
+ * They are kept serialized.  That leaves out the chain of certificates, and
+ * makes the bound on memory exact whatever a server has sent.  The oldest give
+ * way.  All this runs in libcurl's callbacks, hence malloc().
+ */
+#include "postgres.h"
+
+#include "lib/ilist.h"
+
+#include "worker/http/session_cache.h"
+
+/* A session takes about 2 kB, most of which is the server's certificate. */
+#define CACHE_BYTES ((size_t) 24 * 1024 * 1024)
+#define MAX_SESSION_BYTES 16384
+#define BUCKETS 8192
+
+typedef struct Entry
+{
+	dlist_node in_bucket;
+	dlist_node by_age;
+	SessionKey key;
+	Instant until;
+	int length;
+	uint8 bytes[FLEXIBLE_ARRAY_MEMBER];
+} Entry;
+
+static dlist_head buckets[BUCKETS];
+static dlist_head entries = DLIST_STATIC_INIT(entries);
+static size_t used_bytes;
+
+static dlist_head *
+bucket_of(const SessionKey *key)
+{
+	return &buckets[(key->bytes[0] << 8 | key->bytes[1]) % BUCKETS];
+}
+
+static Entry *
+find(const SessionKey *key)
+{
+	dlist_iter each;
+
+	dlist_foreach(each, bucket_of(key))
+	{
+		Entry *entry = dlist_container(Entry, in_bucket, each.cur);
+
+		if (memcmp(&entry->key, key, sizeof(SessionKey)) == 0)
+			return entry;
+	}
+	return NULL;
+}
+
+static void
+drop(Entry *entry)
+{
+	dlist_delete(&entry->in_bucket);
+	dlist_delete(&entry->by_age);
+	used_bytes -= sizeof(Entry) + entry->length;
+	OPENSSL_cleanse(entry->bytes, entry->length);
+	free(entry);
+}
+
+void
+session_cache_forget(const SessionKey *key)
+{
+	Entry *entry = find(key);
+
+	if (entry != NULL)
+		drop(entry);
+}
+
+void
+session_cache_put(const SessionKey *key, const SSL_SESSION *session, Instant until)
+{
+	int length = i2d_SSL_SESSION(session, NULL);
+	Entry *entry;
+	uint8 *end;
+
+	session_cache_forget(key);
+	if (length <= 0 || length > MAX_SESSION_BYTES || (entry = malloc(sizeof(Entry) + length)) == NULL)
+		return;
+	*entry = (Entry){.key = *key, .until = until, .length = length};
+	end = entry->bytes;
+	if (i2d_SSL_SESSION(session, &end) != length)
+	{
+		free(entry);
+		return;
+	}
+	dlist_push_head(bucket_of(key), &entry->in_bucket);
+	dlist_push_head(&entries, &entry->by_age);
+	used_bytes += sizeof(Entry) + length;
+	while (used_bytes > CACHE_BYTES)
+		drop(dlist_tail_element(Entry, by_age, &entries));
+}
+
+SSL_SESSION *
+session_cache_get(const SessionKey *key, Instant *until)
+{
+	const Entry *entry = find(key);
+	const uint8 *start;
+
+	if (entry == NULL || clock_now() >= entry->until)
+		return NULL;
+	*until = entry->until;
+	start = entry->bytes;
+	return d2i_SSL_SESSION(NULL, &start, entry->length);
+}
