@@ -55,6 +55,8 @@ typedef struct WorkerStatus
 	TimestampTz heartbeat_at;
 	int in_flight;
 	int capacity;
+	bool knows_busy;
+	double busy;					  /* the share of its recent time, from 0 to 1 */
 	XLogRecPtr awaited_lsn;			  /* that it waits for a synchronous standby to confirm, or invalid */
 	char last_error[ERROR_TEXT_SIZE]; /* of this worker or its predecessor */
 } WorkerStatus;
@@ -113,6 +115,7 @@ extern void registry_take_wanted(void);
 extern const volatile bool *registry_wanted_flag(void);
 extern bool registry_must_disconnect(void);
 extern void registry_heartbeat(int in_flight, int capacity, bool stopping);
+extern void registry_report_busy(double share);
 extern void registry_report_awaited(XLogRecPtr lsn);
 extern void registry_report_error(const char *message);
 

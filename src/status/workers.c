@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -96,7 +98,8 @@ vector_webhooks_workers(PG_FUNCTION_ARGS)
 			{"heartbeat_at", TIMESTAMPTZOID, TimestampTzGetDatum(worker->heartbeat_at)},
 			{"in_flight", INT4OID, Int32GetDatum(worker->in_flight)},
 			{"last_error", TEXTOID, CStringGetTextDatum(worker->last_error), worker->last_error[0] == '\0'},
-			{"capacity", INT4OID, Int32GetDatum(worker->capacity), worker->capacity == 0}};
+			{"capacity", INT4OID, Int32GetDatum(worker->capacity), worker->capacity == 0},
+			{"busy", FLOAT8OID, Float8GetDatum(rint(worker->busy * 1000) / 1000), !worker->knows_busy}};
 
 		result_append(fcinfo, fields, lengthof(fields));
 	}

@@ -79,7 +79,7 @@ CALL vector_setup.allow('any reader', 'awaited_lsn');
 -- Workers serve all tenants, so a reader bound to some gets no rows.
 CREATE FUNCTION vector_internal.workers(
     OUT pid int, OUT kind text, OUT state text, OUT started_at timestamptz, OUT heartbeat_at timestamptz,
-    OUT in_flight int, OUT last_error text, OUT capacity int)
+    OUT in_flight int, OUT last_error text, OUT capacity int, OUT busy float8)
     RETURNS SETOF record LANGUAGE c PARALLEL SAFE AS 'MODULE_PATHNAME', 'vector_webhooks_workers';
 CALL vector_setup.allow('any reader', 'workers');
 

@@ -34,7 +34,8 @@ DECLARE
     summary text;
     waited interval;
 BEGIN
-    SELECT count(*) AS alive, min(w.capacity) AS capacity INTO workers FROM vector_internal.workers() w
+    SELECT count(*) AS alive, min(w.capacity) AS capacity, max(w.busy) AS busy
+    INTO workers FROM vector_internal.workers() w
     WHERE w.kind = 'delivery' AND w.heartbeat_at > clock_timestamp() - interval '30 seconds';
     summary := format('%s of %s delivery workers up', workers.alive, wanted);
     IF workers.alive < wanted THEN
@@ -62,6 +63,11 @@ BEGIN
         'open files', coalesce(workers.capacity >= wanted_capacity, true), 'the limit allows vector.concurrency',
         format('the limit on open files allows %s requests in flight, not %s', workers.capacity, wanted_capacity),
         format('Raise the server''s hard limit on open files to %s.', 4 * wanted_capacity + 192));
+    RETURN NEXT vector_internal.make_finding(
+        'load', coalesce(workers.busy < 0.9, true), 'no delivery worker is saturated',
+        format('a delivery worker is busy %s %% of the time, so webhooks wait for it', round(100 * workers.busy)),
+        format('Unless a backlog is just draining, raise vector.workers from %s. Each needs a free core, '
+               'and endpoints of its own.', wanted));
 END $$;
 
 CREATE FUNCTION vector_internal.examine_shared_memory() RETURNS SETOF vector_internal.finding LANGUAGE plpgsql AS $$

@@ -87,7 +87,7 @@ CALL vector_setup.expose('vector_backlog', 'any reader, manager',
     'pending deliveries by endpoint: how many have reached their time, and how many have a held_reason');
 
 CREATE VIEW @extschema@.vector_workers WITH (security_barrier) AS
-    SELECT pid, kind, state, started_at, heartbeat_at, in_flight, last_error, capacity
+    SELECT pid, kind, state, started_at, heartbeat_at, in_flight, last_error, capacity, busy
     FROM vector_internal.workers()
     WHERE vector_internal.may_see(NULL);
 CALL vector_setup.expose('vector_workers', 'any reader', 'the background workers that run for this database now');

@@ -16,6 +16,7 @@ CALL vector_setup.metric('vector_backlog_unheld_age_seconds', 'gauge', 'The same
 CALL vector_setup.metric('vector_missed', 'gauge', 'Webhooks that endpoints have missed, and not had since.');
 CALL vector_setup.metric('vector_workers_up', 'gauge', 'Delivery workers with a heartbeat in the last minute.');
 CALL vector_setup.metric('vector_workers_expected', 'gauge', 'Delivery workers that should run.');
+CALL vector_setup.metric('vector_worker_busy_ratio', 'gauge', 'Share of its time that the busiest worker is at work.');
 CALL vector_setup.metric('vector_requests_in_flight', 'gauge', 'Requests that wait for an answer.');
 
 -- Rows that are not live hold what deleted endpoints counted.  It stays in the sums, which must never fall.
@@ -105,14 +106,15 @@ CREATE FUNCTION vector_internal.worker_samples(labels text) RETURNS SETOF vector
 BEGIN ATOMIC
     SELECT s.name, '', '', '', '', s.value, ''
     FROM (SELECT count(*) FILTER (WHERE w.heartbeat_at > statement_timestamp() - interval '1 minute') AS up,
-                 coalesce(sum(w.in_flight), 0) AS in_flight
+                 coalesce(sum(w.in_flight), 0) AS in_flight, max(w.busy) AS busy
           FROM @extschema@.vector_workers w WHERE w.kind = 'delivery') w,
          LATERAL (VALUES ('vector_workers_up', w.up),
                          ('vector_workers_expected',
                           CASE WHEN current_setting('vector.enabled')::boolean AND NOT pg_is_in_recovery()
                                THEN current_setting('vector.workers')::int ELSE 0 END),
+                         ('vector_worker_busy_ratio', w.busy),
                          ('vector_requests_in_flight', w.in_flight)) s (name, value)
-    WHERE vector_internal.may_see(NULL);
+    WHERE vector_internal.may_see(NULL) AND s.value IS NOT NULL;
 END;
 CALL vector_setup.allow('any reader', 'endpoint_samples', 'worker_samples');
 CALL vector_setup.register('metrics', 'endpoint_samples', 'worker_samples');

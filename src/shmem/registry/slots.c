@@ -161,6 +161,15 @@ registry_heartbeat(int in_flight, int capacity, bool stopping)
 }
 
 void
+registry_report_busy(double share)
+{
+	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);
+	registry.my_slot->status.knows_busy = true;
+	registry.my_slot->status.busy = share;
+	shmem_unlock(LOCK_REGISTRY);
+}
+
+void
 registry_report_awaited(XLogRecPtr lsn)
 {
 	shmem_lock(LOCK_REGISTRY, LW_EXCLUSIVE);

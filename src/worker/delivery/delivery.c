@@ -11,6 +11,7 @@
 
 #include "settings.h"
 #include "worker/delivery/aside.h"
+#include "worker/delivery/busy.h"
 #include "worker/delivery/chores.h"
 #include "worker/delivery/notices.h"
 #include "worker/delivery/pick.h"
@@ -114,12 +115,20 @@ static void
 wait_for_work(bool sending)
 {
 	Instant until = Min(Min(chores_due_at(), record_due_at(false)), Min(start_due_at(current), aside_pardon_at()));
+	Instant idle_from;
 
 	if (sending)
 		until = Min(Min(until, pick_due_at()), Min(lanes_next_timer(), sweep_due_at()));
 	until = Min(until, http_deadline());
-	if (until > current)
-		session_wait(poller_descriptor(), clock_ms_until(current, until, CHORES_INTERVAL_MS));
+	if (until <= current)
+	{
+		busy_note_round(current, 0);
+		return;
+	}
+	idle_from = clock_now();
+	session_wait(poller_descriptor(), clock_ms_until(current, until, CHORES_INTERVAL_MS));
+	current = clock_now();
+	busy_note_round(current, current - idle_from);
 }
 
 /* Returns the time by which to be gone. */
