@@ -62,6 +62,19 @@ def _cpu_seconds(pid: int) -> tuple[dict[str, float], float]:
     return living, sum(map(int, ended_ticks)) / os.sysconf("SC_CLK_TCK")
 
 
+def parent(pid: int) -> int:
+    return int(_field(f"/proc/{pid}/status", "PPid"))
+
+
+def family_cpu_seconds(pid: int) -> float:
+    """How long all threads of a process have run, and its children, living or ended."""
+    with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+        ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(family_cpu_seconds(int(each)) for each in children)
+    return 0
+
+
 def cpu_percent(pid: int, seconds: float) -> float:
     """The share of one core that a process and its children use during the next seconds."""
     before, ended_before = _cpu_seconds(pid)

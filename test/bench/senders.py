@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Optional, Sequence, TypeVar
 
 from harness import Database, node_modules
@@ -139,7 +140,7 @@ class Released(Vector):
 
 
 class Graphile(Sender):
-    """Two processes of programs/graphile.js, which holds the rest of the tuning."""
+    """Processes of programs/graphile.js, which holds the rest of the tuning."""
 
     name = "graphile-worker"
     table = "graphile_worker._private_jobs"
@@ -150,19 +151,23 @@ class Graphile(Sender):
             SELECT ('deliver', CAST(:payload AS json), NULL, NULL, NULL, NULL, NULL, NULL)::graphile_worker.job_spec
             FROM generate_series(1, :count)))"""
 
-    def __init__(self, lab: Lab, url: str) -> None:
+    def __init__(self, lab: Lab, url: str, processes: int = 2, ca_file: Optional[Path] = None,
+                 group: str = "auto") -> None:
         super().__init__(lab.peer)
         self.session.sql("""CREATE TABLE attempts (job_id bigint, attempt int, attempted_at timestamptz,
                                                    duration_ms real, status_code smallint,
                                                    PRIMARY KEY (job_id, attempt))""")
         env = {**self.lab.cluster.env, "PGDATABASE": self.database.name,
                "NODE_PATH": str(node_modules(PROGRAMS / "package.json")),
-               "NODE_EXTRA_CA_CERTS": str(lab.installation.authority.ca_file)}
-        self._processes = [Program(NODE, PROGRAMS / "graphile.js", url, SECRET, env=env) for _ in range(2)]
+               "NODE_EXTRA_CA_CERTS": str(ca_file or lab.installation.authority.ca_file)}
+        self._processes = [Program(NODE, PROGRAMS / "graphile.js", url, SECRET, group, env=env) for _ in range(processes)]
         for process in self._processes:
             self._cleanup.callback(process.close)
             self._tell([process], "start")  # one at a time, because the first start creates the schema
         self.hold()
+
+    def pids(self) -> list[int]:
+        return [process.pid for process in self._processes]
 
     @staticmethod
     def _tell(processes: Sequence[Program], command: str) -> None:

@@ -30,6 +30,7 @@ class Program:
         self._name = str(command[0])
         self._process = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                                          text=True, env={"PATH": os.environ["PATH"], **(env or {})})
+        self.pid = self._process.pid
 
     def write(self, line: str) -> None:
         print(line, file=self._process.stdin, flush=True)

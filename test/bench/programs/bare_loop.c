@@ -5,15 +5,20 @@
  * Usage: bare_loop WARM_UP COUNT IN_FLIGHT KEY BODY CA_FILE URL...
  *
  * Prints the seconds that COUNT requests take after the warm-up, and fails on any answer but 204.
+ *
+ * With "-" for the URL, each line of its input is a URL, a space and a body to post.  It answers an
+ * empty line with the number of requests that have finished, and ends with its input.
  */
 #include <curl/curl.h>
 #include <err.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define MAX_IN_FLIGHT 16384
 
@@ -140,6 +145,66 @@ post_all(Slot *slots, long in_flight, long count)
 	}
 }
 
+static void
+post_line(Slot *slot, char *line)
+{
+	static long posted;
+
+	curl_easy_setopt(slot->easy, CURLOPT_URL, strsep(&line, " "));
+	body = strsep(&line, "\n");
+	curl_easy_setopt(slot->easy, CURLOPT_COPYPOSTFIELDS, body);
+	post(slot, posted++);
+}
+
+/* The next whole line of the input, which does not block.  NULL if there is none yet. */
+static char *
+next_line(void)
+{
+	static char line[4096];
+	static size_t length;
+
+	clearerr(stdin);
+	if (fgets(line + length, (int) (sizeof(line) - length), stdin) != NULL)
+		length = strlen(line);
+	else if (feof(stdin))
+		exit(0);
+	if (length == 0 || line[length - 1] != '\n')
+		return NULL;
+	length = 0;
+	return line;
+}
+
+static void
+post_input(Slot *slots, long in_flight)
+{
+	static Slot *spare[MAX_IN_FLIGHT];
+	struct curl_waitfd input = {.fd = STDIN_FILENO, .events = CURL_WAIT_POLLIN};
+	long spares, finished = 0;
+
+	fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK);
+	setlinebuf(stdout);
+	for (spares = 0; spares < in_flight; spares++)
+		spare[spares] = &slots[spares];
+	for (;;)
+	{
+		CURLMsg *message;
+		char *line;
+		int unused;
+
+		while (spares > 0 && (line = next_line()))
+		{
+			if (line[0] == '\n')
+				printf("%ld\n", finished);
+			else
+				post_line(spare[--spares], line);
+		}
+		curl_multi_poll(multi, &input, spares > 0, 1000, NULL);
+		curl_multi_perform(multi, &unused);
+		for (; (message = curl_multi_info_read(multi, &unused)); finished++)
+			spare[spares++] = finish(message);
+	}
+}
+
 int
 main(int argc, char **argv)
 {
@@ -160,6 +225,8 @@ main(int argc, char **argv)
 	for (int i = 0; i < in_flight; i++)
 		open_slot(&slots[i], argv[7 + i % (argc - 7)], argv[6]);
 
+	if (strcmp(argv[7], "-") == 0)
+		post_input(slots, in_flight);
 	post_all(slots, in_flight, atol(argv[1]));
 	start = seconds();
 	post_all(slots, in_flight, atol(argv[2]));

@@ -1,10 +1,12 @@
 // A webhook sender on graphile-worker: sign, post, and log every attempt.
 //
-// Usage: node graphile.js URL SECRET, with the database in PGHOST and the like.
+// Usage: node graphile.js URL SECRET GROUP, with the database in PGHOST and the like.
+// If the URL's host begins with "*", a job has a host to put there and a body, and GROUP is the key exchange.
 // It obeys the lines "start" and "stop" on its input, answers each, and ends with its input.
 "use strict";
 
 const readline = require("node:readline");
+const tls = require("node:tls");
 const { Logger, run } = require("graphile-worker");
 const pg = require("pg");
 const { Webhook } = require("standardwebhooks");
@@ -21,8 +23,21 @@ const TUNING = {
 
 const url = new URL(process.argv[2]);
 const signer = new Webhook(process.argv[3]);
-const http = new undici.Pool(url.origin, { connections: CONNECTIONS });
+const isFleet = url.host.startsWith("*");
+const http = isFleet ? fleetAgent(process.argv[4]) : new undici.Pool(url.origin, { connections: CONNECTIONS });
 const pgPool = new pg.Pool({ max: CONNECTIONS, idleTimeoutMillis: 0 });
+
+// One TLS context and one cache of sessions for all hosts, and connections kept as long as the extension keeps them.
+// Like libcurl, it knows without asking that these names are loopback.
+function fleetAgent(ecdhCurve) {
+  const connect = undici.buildConnector({
+    secureContext: tls.createSecureContext({ ecdhCurve }),
+    maxCachedSessions: 10000,
+    timeout: 60000,
+    lookup: (name, options, done) => done(null, [{ address: "127.0.0.1", family: 4 }]),
+  });
+  return new undici.Agent({ connections: CONNECTIONS, keepAliveTimeout: 120000, connect });
+}
 
 function fail(error) {
   console.error(error);
@@ -55,13 +70,14 @@ function writeAttempts() {
 }
 
 async function deliver(payload, { job }) {
-  const body = JSON.stringify(payload);
+  const body = JSON.stringify(isFleet ? payload.body : payload);
   const id = job.id.padStart(36, "0"); // as long as a UUID
   const now = new Date();
   const started = performance.now();
   let status = null;
   try {
     const answer = await http.request({
+      origin: isFleet ? url.origin.replace("*", payload.host) : url.origin,
       method: "POST",
       path: url.pathname,
       body,

@@ -9,6 +9,7 @@ from .counts import counts, outage
 from .drain import drain, spread, sustained
 from .features import features
 from .filters import filters
+from .fleet import fleet
 from .hosts import handshakes, hosts
 from .instructions import instructions
 from .latency import latency
@@ -32,7 +33,7 @@ from .workflows import workflows
 
 SCENARIOS: dict[str, Callable[[Lab, Report], None]] = {
     scenario.__name__: scenario
-    for scenario in (drain, options, spread, sustained, sealed, relay, relay_idle,
+    for scenario in (fleet, drain, options, spread, sustained, sealed, relay, relay_idle,
                      handshakes, hosts, portal, asking, ordered, stale,
                      polling, empty_polls, log, erasure, missed, catch_up,
                      send, instructions, filters,

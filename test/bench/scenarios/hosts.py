@@ -1,10 +1,10 @@
 """Receivers that are seldom called, so that each request opens a connection."""
 
-import os
 from functools import partial
-from pathlib import Path
 
+from ..fleet import DOMAIN
 from ..lab import Lab, poll, verify
+from ..machine import family_cpu_seconds
 from ..measures import BARE_LOOP, bare_loop, deliver
 from ..receivers import FastReceiver, TimedReceiver
 from ..report import Report
@@ -12,8 +12,6 @@ from ..senders import Vector
 from ..workload import BODY, EVENT_TYPE
 from .latency import BUSY, percentile, trickle
 
-# libcurl itself resolves names below localhost, to loopback.
-DOMAIN = "hosts.localhost"
 NO_REUSE = "ssl_session_tickets off; ssl_session_cache off; keepalive_timeout 0;"
 
 
@@ -49,11 +47,6 @@ def handshakes(lab: Lab, report: Report) -> None:
     report.at_most("a warm endpoint's p99 meanwhile, ms", percentile(latencies, 99), 50)
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
 def hosts(lab: Lab, report: Report) -> None:
     """The worker's CPU for vector_publish to many hosts, one request each, at two sizes."""
     nginx = FastReceiver(lab)
@@ -62,12 +55,12 @@ def hosts(lab: Lab, report: Report) -> None:
     def measure(count: int) -> float:
         with Vector(lab) as sender:
             pid = sender.worker_pid()
-            before = cpu_seconds(pid)
+            before = family_cpu_seconds(pid)
             sender.session.sql("SELECT count(vector_publish('http://h' || n || %s, %s::json))"
                                " FROM generate_series(1, %s) n", f".{DOMAIN}:{nginx.port}/", BODY, count)
             poll(sender.is_empty, "the requests to go out", pause=0.2)
             verify("successes", sender.successes(), count)
-            return (cpu_seconds(pid) - before) / count * 1e6
+            return (family_cpu_seconds(pid) - before) / count * 1e6
 
     few, many = report.figures("CPU microseconds for each host", {
         f"{count:,} hosts": [measure(count)] for count in (small, 10 * small)}).values()
