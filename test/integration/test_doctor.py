@@ -21,7 +21,7 @@ def test_a_healthy_database_lacks_only_retention(db):
     rows = db.rows("SELECT * FROM vector_doctor()")
     assert [row.item for row in rows] == [
         "preloaded", "version", "primary", "enabled", "worker slots", "worker", "restore", "standby", "backlog",
-        "holds", "tasks", "open files", "shared memory", "keys", "triggers", "retention"]
+        "holds", "tasks", "open files", "shared memory", "load", "keys", "triggers", "retention"]
     assert all(row.ok and row.detail and row.hint is None for row in rows[:-1])
     assert not rows[-1].ok and "vector_retention_run" in rows[-1].hint
 
