@@ -15,7 +15,8 @@ CREATE FUNCTION vector_internal.vector_doctor() RETURNS TABLE (item text, ok boo
 BEGIN ATOMIC
     SELECT f.item, f.ok, f.detail, f.hint FROM vector_internal.findings() WITH ORDINALITY f
     ORDER BY array_position(ARRAY['preloaded', 'version', 'primary', 'enabled', 'worker slots', 'worker', 'restore',
-                                  'standby', 'backlog', 'holds', 'tasks', 'open files', 'shared memory'], f.item),
+                                  'standby', 'backlog', 'holds', 'tasks', 'open files', 'shared memory', 'load'],
+                            f.item),
              f.ordinality;
 END;
 CALL vector_setup.expose('vector_doctor', 'admin',

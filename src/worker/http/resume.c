@@ -14,8 +14,8 @@
 
 #include "settings.h"
 #include "worker/http/resume.h"
+#include "worker/http/route.h"
 #include "worker/http/session_cache.h"
-#include "worker/http/transfer.h"
 
 /* Each resumption brings a fresh ticket, so without this a chain would never be verified again. */
 #define MAX_VERIFIED_AGE_S (12 * 3600)
@@ -61,7 +61,7 @@ make_key(const Transfer *transfer, bool to_proxy, SessionKey *key)
 	HttpTls tls = to_proxy ? (HttpTls){0} : request->tls;
 	Span parts[] = {{(const char *) &transfer->pool_number, sizeof(transfer->pool_number)},
 					span_of(transfer->via_proxy ? settings.proxy : ""),
-					to_proxy ? span_of("") : transfer_origin_text(request->url),
+					to_proxy ? span_of("") : route_origin(request->url),
 					tls.certificate,
 					tls.key,
 					tls.authority};

@@ -75,6 +75,15 @@ route_allows(Transfer *transfer, const char *ip)
 	return false;
 }
 
+Span
+route_origin(const char *url)
+{
+	const char *authority = url + strcspn(url, "/");
+
+	authority += strspn(authority, "/");
+	return (Span){url, authority + strcspn(authority, "/") - url};
+}
+
 bool
 route_is_plain_http(const HttpRequest *request)
 {

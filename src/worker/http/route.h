@@ -15,6 +15,9 @@ extern bool route_choose(Transfer *transfer);
 /* Whether it may talk to this address.  Notes the address if not. */
 extern bool route_allows(Transfer *transfer, const char *ip);
 
+/* The URL up to its path. */
+extern Span route_origin(const char *url);
+
 extern bool route_is_plain_http(const HttpRequest *request);
 extern bool route_proxy_uses_tls(void);
 

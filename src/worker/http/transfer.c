@@ -30,19 +30,10 @@
 static int generation = 1;
 static int cached_names;
 
-Span
-transfer_origin_text(const char *url)
-{
-	const char *authority = url + strcspn(url, "/");
-
-	authority += strspn(authority, "/");
-	return (Span){url, authority + strcspn(authority, "/") - url};
-}
-
 uint16
 transfer_origin(const char *url)
 {
-	return (uint16) hash_bytes((const unsigned char *) url, (int) transfer_origin_text(url).length);
+	return (uint16) hash_bytes((const unsigned char *) url, (int) route_origin(url).length);
 }
 
 Transfer *

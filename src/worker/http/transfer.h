@@ -26,7 +26,4 @@ extern void transfer_end(Transfer *transfer, CURLcode code);
 /* A hash of a URL's scheme, credentials, host and port. */
 extern uint16 transfer_origin(const char *url);
 
-/* The URL up to its path. */
-extern Span transfer_origin_text(const char *url);
-
 #endif
