@@ -35,7 +35,7 @@ BEGIN
                               format('"$ref": "%s#', old), format('"$ref": "%s#', new));
         END IF;
     END LOOP;
-    RETURN schema;
+    RETURN schema::jsonb;
 END $$;
 
 -- A schema's references to its own parts start from the document's root, unless it has an $id.  It gets one if a part

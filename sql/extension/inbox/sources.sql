@@ -74,7 +74,8 @@ BEGIN
     s.scheme := coalesce(lower(vector_internal.trim_pasted(scheme) COLLATE "C"), old.scheme);
     IF s.scheme <> old.scheme THEN
         -- They describe the old scheme.
-        SELECT NULL, NULL INTO s.header, s.options;
+        s.header := NULL;
+        s.options := NULL;
     END IF;
     s := vector_internal.clean_source(jsonb_populate_record(s, changes));
     IF s.scheme <> old.scheme THEN
