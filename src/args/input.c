@@ -146,7 +146,7 @@ print_jsonb(Jsonb *payload)
 Datum
 input_payload(Datum payload, Oid type)
 {
-	Oid base_type = getBaseType(type);
+	Oid base_type = type == JSONOID || type == JSONBOID ? type : getBaseType(type);
 	bool is_text = base_type == TEXTOID || base_type == VARCHAROID || base_type == BPCHAROID;
 	Span json;
 	size_t size;
@@ -220,6 +220,6 @@ Datum
 vector_webhooks_clean_payload(PG_FUNCTION_ARGS)
 {
 	/* The ways of sending that are written in SQL all begin here. */
-	catalog_hold_version();
+	catalog_hold_version(AccessShareLock);
 	return input_payload(PG_GETARG_DATUM(0), get_fn_expr_argtype(fcinfo->flinfo, 0));
 }

@@ -60,6 +60,7 @@ admissions(void)
 bool
 level_allows(const char *object)
 {
+	static Admission *last;
 	Use use = {.role = GetUserId()};
 	uint64 asked_in = generation;
 	Admission *admission;
@@ -67,7 +68,9 @@ level_allows(const char *object)
 	if (superuser())
 		return true;
 	namestrcpy(&use.object, object);
-	admission = hash_search(admissions(), &use, HASH_FIND, NULL);
+	if (last == NULL || memcmp(&last->use, &use, sizeof(Use)) != 0)
+		last = hash_search(admissions(), &use, HASH_FIND, NULL);
+	admission = last;
 	if (admission != NULL && admission->generation == asked_in)
 		return true;
 

@@ -16,6 +16,11 @@ static const char *const blanks[] = {" ", "\t", "\r", "\n", "\xc2\xa0", "\xe2\x8
 static size_t
 blank_length(Span text, bool at_end, bool utf8)
 {
+	unsigned char outermost = text.length > 0 ? text.start[at_end ? text.length - 1 : 0] : 'x';
+
+	/* The usual case: no blank has a byte that is a visible character of ASCII. */
+	if (outermost > ' ' && !IS_HIGHBIT_SET(outermost))
+		return 0;
 	for (size_t i = 0; i < (utf8 ? lengthof(blanks) : ASCII_BLANKS); i++)
 	{
 		size_t length = strlen(blanks[i]);

@@ -17,17 +17,31 @@
 
 PG_FUNCTION_INFO_V1(vector_webhooks_request_body);
 
+static char *
+put_number(char *end, int number, int digits, char after)
+{
+	end = pg_ultostr_zeropad(end, (uint32) number, digits);
+	*end = after;
+	return end + 1;
+}
+
 static Span
 format_time(TimestampTz time, char text[TIME_TEXT_SIZE])
 {
 	struct pg_tm tm;
 	fsec_t microseconds;
+	char *end;
 
-	if (timestamp2tm(time, NULL, &tm, &microseconds, NULL, NULL) != 0)
+	if (timestamp2tm(time, NULL, &tm, &microseconds, NULL, NULL) != 0 || tm.tm_year < 0)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("the time of the message is damaged"));
-	snprintf(text, TIME_TEXT_SIZE, "%04d-%02d-%02dT%02d:%02d:%02d.%06dZ", tm.tm_year, tm.tm_mon, tm.tm_mday, tm.tm_hour,
-			 tm.tm_min, tm.tm_sec, microseconds);
-	return span_of(text);
+	end = put_number(text, tm.tm_year, 4, '-');
+	end = put_number(end, tm.tm_mon, 2, '-');
+	end = put_number(end, tm.tm_mday, 2, 'T');
+	end = put_number(end, tm.tm_hour, 2, ':');
+	end = put_number(end, tm.tm_min, 2, ':');
+	end = put_number(end, tm.tm_sec, 2, '.');
+	end = put_number(end, microseconds, 6, 'Z');
+	return (Span){text, end - text};
 }
 
 bool

@@ -18,6 +18,7 @@
 #include "filter/filter.h"
 #include "filter/labels.h"
 #include "send/fan_out.h"
+#include "send/subscribers.h"
 #include "shmem/tenant_rates.h"
 #include "shmem/wakeup.h"
 #include "store/calls.h"
@@ -36,63 +37,63 @@ typedef struct FanOut
 } FanOut;
 
 static void
-insert_pending(FanOut *fan_out, const Row *endpoint, pg_uuid_t *id)
+insert_pending(FanOut *fan_out, const Subscriber *endpoint, pg_uuid_t *id)
 {
 	Row *row = store_new_row(fan_out->store, TABLE_QUEUE);
 	TimestampTz due_at = id_time(id) + fan_out->outgoing->delay_us;
 
 	row_set(row, QUEUE_ID, UUIDPGetDatum(id));
 	row_set(row, QUEUE_MESSAGE_ID, UUIDPGetDatum(fan_out->message_id));
-	row_set(row, QUEUE_ENDPOINT_ID, row_datum(endpoint, ENDPOINT_ID));
+	row_set(row, QUEUE_ENDPOINT_ID, UUIDPGetDatum(&endpoint->id));
 	row_set(row, QUEUE_DUE_AT, TimestampTzGetDatum(due_at));
 	row_set(row, QUEUE_ATTEMPTS, Int32GetDatum(0));
 	row_set(row, QUEUE_RETRIES_USED, Int32GetDatum(0));
 	row_set(row, QUEUE_KIND, CharGetDatum(KIND_WEBHOOK));
-	row_set_nullable(row, QUEUE_TENANT, row_nullable(endpoint, ENDPOINT_TENANT));
+	row_set_nullable(row, QUEUE_TENANT, endpoint->tenant);
 	if (!fan_out->outgoing->ordering_key.isnull)
 	{
 		row_set_nullable(row, QUEUE_ORDERING_KEY, fan_out->outgoing->ordering_key);
 		row_set(row, QUEUE_POSITION, Int64GetDatum(nextval_internal(catalog_relation("queue_position"), false)));
 	}
 	store_insert(fan_out->store, TABLE_QUEUE, row);
-	wakeup_endpoint(row_uuid(endpoint, ENDPOINT_ID), due_at);
+	wakeup_endpoint(&endpoint->id, due_at);
 }
 
 /* Logs a delivery that is over before it began, so that recovery finds it. */
 static void
-insert_ended(FanOut *fan_out, const Row *endpoint, pg_uuid_t *id, const char *status, const char *reason)
+insert_ended(FanOut *fan_out, const Subscriber *endpoint, pg_uuid_t *id, const char *status, const char *reason)
 {
 	Row *row = store_new_row(fan_out->store, TABLE_HISTORY);
 
 	row_set(row, HISTORY_DELIVERY_ID, UUIDPGetDatum(id));
 	row_set(row, HISTORY_MESSAGE_ID, UUIDPGetDatum(fan_out->message_id));
-	row_set(row, HISTORY_ENDPOINT_ID, row_datum(endpoint, ENDPOINT_ID));
+	row_set(row, HISTORY_ENDPOINT_ID, UUIDPGetDatum(&endpoint->id));
 	row_set(row, HISTORY_LOGGED_AT, TimestampTzGetDatum(id_time(id)));
 	row_set(row, HISTORY_ATTEMPTS, Int32GetDatum(0));
 	row_set(row, HISTORY_ATTEMPTED, BoolGetDatum(false));
 	row_set(row, HISTORY_KIND, CharGetDatum(KIND_WEBHOOK));
 	row_set(row, HISTORY_STATUS, CStringGetTextDatum(status));
-	row_set_nullable(row, HISTORY_TENANT, row_nullable(endpoint, ENDPOINT_TENANT));
+	row_set_nullable(row, HISTORY_TENANT, endpoint->tenant);
 	row_set(row, HISTORY_ERROR, CStringGetTextDatum(reason));
 	tally_history(fan_out->store, row);
 	store_insert(fan_out->store, TABLE_HISTORY, row);
 }
 
 static void
-insert_cancelled(FanOut *fan_out, const Row *endpoint, pg_uuid_t *id)
+insert_cancelled(FanOut *fan_out, const Subscriber *endpoint, pg_uuid_t *id)
 {
 	insert_ended(fan_out, endpoint, id, "cancelled", REASON_DISABLED);
-	wakeup_count(row_uuid(endpoint, ENDPOINT_ID), COUNT_DELIVERIES_CANCELLED, 1);
+	wakeup_count(&endpoint->id, COUNT_DELIVERIES_CANCELLED, 1);
 }
 
 /* A worker raises the event: its NOTIFY would make the sender's commit queue up, and its PREPARE TRANSACTION fail. */
 static void
-insert_dead_letter(FanOut *fan_out, const Row *endpoint, pg_uuid_t *id, const char *reason)
+insert_dead_letter(FanOut *fan_out, const Subscriber *endpoint, pg_uuid_t *id, const char *reason)
 {
 	Row *task;
 
 	insert_ended(fan_out, endpoint, id, "failed", reason);
-	wakeup_count(row_uuid(endpoint, ENDPOINT_ID), COUNT_DELIVERIES_FAILED, 1);
+	wakeup_count(&endpoint->id, COUNT_DELIVERIES_FAILED, 1);
 
 	task = store_new_row(fan_out->store, TABLE_TASKS);
 	row_set(task, TASK_ID, UUIDPGetDatum(id));
@@ -105,13 +106,13 @@ insert_dead_letter(FanOut *fan_out, const Row *endpoint, pg_uuid_t *id, const ch
 }
 
 static bool
-wants_labels(const Row *endpoint, Jsonb *carried)
+wants_labels(const Subscriber *endpoint, Jsonb *carried)
 {
-	Datum stored = row_datum(endpoint, ENDPOINT_LABELS);
+	Datum stored = endpoint->labels.value;
 	Jsonb *wanted;
 	bool matches;
 
-	if (row_is_null(endpoint, ENDPOINT_LABELS))
+	if (endpoint->labels.isnull)
 		return true;
 	wanted = DatumGetJsonbP(stored);
 	matches = labels_match(wanted, carried);
@@ -121,21 +122,21 @@ wants_labels(const Row *endpoint, Jsonb *carried)
 }
 
 static void
-offer_to(FanOut *fan_out, const Row *endpoint)
+offer_to(void *context, const Subscriber *endpoint)
 {
+	FanOut *fan_out = context;
 	Verdict verdict;
 	pg_uuid_t id;
 
 	CHECK_FOR_INTERRUPTS();
 	if (!wants_labels(endpoint, fan_out->outgoing->labels))
 		return;
-	verdict = filter_judge(&fan_out->filtering, row_nullable(endpoint, ENDPOINT_EVENT_TYPES),
-						   row_nullable(endpoint, ENDPOINT_FILTER));
+	verdict = filter_judge(&fan_out->filtering, endpoint->event_types, endpoint->filter);
 	if (!verdict.wanted && verdict.failure == NULL)
 		return;
 
 	id = id_generate();
-	if (!DatumGetBool(row_datum(endpoint, ENDPOINT_ENABLED)))
+	if (!endpoint->enabled)
 		insert_cancelled(fan_out, endpoint, &id);
 	else if (verdict.failure != NULL)
 		insert_dead_letter(fan_out, endpoint, &id, verdict.failure);
@@ -143,18 +144,8 @@ offer_to(FanOut *fan_out, const Row *endpoint)
 		insert_pending(fan_out, endpoint, &id);
 }
 
-static void
-offer_to_tenant(FanOut *fan_out)
-{
-	Row *endpoint;
-
-	STORE_SCAN(fan_out->store, ENDPOINTS_BY_TENANT, {BTEqualStrategyNumber, fan_out->outgoing->tenant});
-	while ((endpoint = store_next(fan_out->store, ENDPOINTS_BY_TENANT)) != NULL)
-		offer_to(fan_out, endpoint);
-}
-
 /* tenant is the one that it must have, be that none; or NULL for any. */
-static Row *
+static Subscriber
 find_endpoint(Store *store, const pg_uuid_t *id, const NullableDatum *tenant)
 {
 	Row *endpoint = store_find(store, ENDPOINTS_BY_ID, id);
@@ -164,7 +155,7 @@ find_endpoint(Store *store, const pg_uuid_t *id, const NullableDatum *tenant)
 		text_equals(row_text(endpoint, ENDPOINT_KIND), span_of("endpoint")) &&
 		(tenant == NULL ||
 		 text_equals(row_text(endpoint, ENDPOINT_TENANT), tenant->isnull ? span_of("") : value_text(tenant->value))))
-		return endpoint;
+		return subscriber_of(endpoint);
 
 	id_format(id, text);
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("endpoint \"%s\" does not exist", text),
@@ -188,7 +179,11 @@ offer_to_listed(FanOut *fan_out)
 	qsort(ids, count, UUID_LEN, id_compare);
 	count = qunique(ids, count, UUID_LEN, id_compare);
 	for (size_t i = 0; i < count; i++)
-		offer_to(fan_out, find_endpoint(fan_out->store, &ids[i], &fan_out->outgoing->tenant));
+	{
+		Subscriber endpoint = find_endpoint(fan_out->store, &ids[i], &fan_out->outgoing->tenant);
+
+		offer_to(fan_out, &endpoint);
+	}
 }
 
 void
@@ -201,7 +196,7 @@ fan_out_message(Store *store, const Outgoing *outgoing, const pg_uuid_t *message
 	if (outgoing->endpoint_ids != NULL)
 		offer_to_listed(&fan_out);
 	else
-		offer_to_tenant(&fan_out);
+		subscribers_visit(store, outgoing->tenant, offer_to, &fan_out);
 	filter_finish(&fan_out.filtering);
 }
 
@@ -210,12 +205,13 @@ vector_webhooks_filter_failed(PG_FUNCTION_ARGS)
 {
 	FanOut fan_out = {.message_id = PG_GETARG_UUID_P(0)};
 	pg_uuid_t *id = palloc(sizeof(pg_uuid_t));
+	Subscriber endpoint;
 
 	PreventCommandIfReadOnly("filter_failed()");
 	*id = id_generate();
 	fan_out.store = store_open(GetActiveSnapshot());
-	insert_dead_letter(&fan_out, find_endpoint(fan_out.store, PG_GETARG_UUID_P(1), NULL), id,
-					   value_cstring(PG_GETARG_DATUM(2)));
+	endpoint = find_endpoint(fan_out.store, PG_GETARG_UUID_P(1), NULL);
+	insert_dead_letter(&fan_out, &endpoint, id, value_cstring(PG_GETARG_DATUM(2)));
 	store_close(fan_out.store);
 	PG_RETURN_UUID_P(id);
 }

@@ -58,7 +58,8 @@ store_message(Store *store, Row *row, pg_uuid_t *id, const char *traceparent)
 	}
 	row_set(row, MESSAGE_ID, UUIDPGetDatum(id));
 	row_set(row, MESSAGE_CREATED_AT, TimestampTzGetDatum(id_time(id)));
-	if (row_is_null(row, MESSAGE_TRACEPARENT) && traceparent != NULL && traceparent_clean(span_of(traceparent), clean))
+	if (row_is_null(row, MESSAGE_TRACEPARENT) && traceparent != NULL && traceparent[0] != '\0' &&
+		traceparent_clean(span_of(traceparent), clean))
 		row_set(row, MESSAGE_TRACEPARENT, CStringGetTextDatum(clean));
 	tally_message(store, row);
 	store_insert(store, TABLE_MESSAGES, row);
@@ -87,16 +88,13 @@ webhook_row(Store *store, const Outgoing *outgoing)
 static bool
 is_stored(const pg_uuid_t *id)
 {
-	Snapshot snapshot;
 	Store *store;
 	bool found;
 
 	CommandCounterIncrement();
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	store = store_open(snapshot);
+	store = store_open_latest();
 	found = store_find(store, MESSAGES_BY_ID, id) != NULL;
 	store_close(store);
-	UnregisterSnapshot(snapshot);
 	return found;
 }
 
@@ -105,7 +103,6 @@ send_message(const Outgoing *outgoing)
 {
 	pg_uuid_t id;
 	Store *store;
-	Snapshot snapshot;
 
 	PreventCommandIfReadOnly("vector_send()");
 	PreventCommandIfParallelMode("vector_send()");
@@ -114,7 +111,7 @@ send_message(const Outgoing *outgoing)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the webhook extension was dropped while sending"));
 
-	catalog_hold_version();
+	catalog_hold_version(RowExclusiveLock);
 	if (outgoing->id != NULL && is_stored(outgoing->id))
 		return *outgoing->id;
 	id = outgoing->id != NULL ? *outgoing->id : id_generate();
@@ -124,8 +121,7 @@ send_message(const Outgoing *outgoing)
 	 * endpoint added during a long transaction gets its events, and managing
 	 * endpoints cannot cause serialization failures in senders.
 	 */
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	store = store_open(snapshot);
+	store = store_open_latest();
 	if (store_message(store, webhook_row(store, outgoing), &id,
 					  outgoing->id != NULL ? outgoing->traceparent : settings.traceparent))
 	{
@@ -133,7 +129,6 @@ send_message(const Outgoing *outgoing)
 		fan_out_message(store, outgoing, &id);
 	}
 	store_close(store);
-	UnregisterSnapshot(snapshot);
 	return id;
 }
 

@@ -210,9 +210,9 @@ catalog_is_current(void)
 }
 
 void
-catalog_hold_version(void)
+catalog_hold_version(LOCKMODE mode)
 {
-	LockRelationOid(catalog_table(TABLE_MESSAGES), AccessShareLock);
+	LockRelationOid(catalog_table(TABLE_MESSAGES), mode);
 }
 
 Oid

@@ -28,8 +28,9 @@ extern bool catalog_is_current(void);
 /*
  * Keep ALTER EXTENSION UPDATE out until the transaction ends, so that a sender
  * meets one version throughout.  The update locks the same table first.
+ * That is messages, and a caller that will write to it saves a lock by saying so.
  */
-extern void catalog_hold_version(void);
+extern void catalog_hold_version(LOCKMODE mode);
 
 /* The OID of any relation in vector_internal. */
 extern Oid catalog_relation(const char *name);

@@ -58,6 +58,8 @@ typedef struct OpenIndex
 struct Store
 {
 	Snapshot snapshot;
+	bool owns_snapshot;
+	Moment moment;
 	MemoryContext context;
 	List *rows; /* to be released */
 	OpenTable tables[NUM_TABLES];
@@ -84,6 +86,25 @@ store_open(Snapshot snapshot)
 	store->snapshot = snapshot;
 	store->context = context;
 	return store;
+}
+
+Store *
+store_open_latest(void)
+{
+	Snapshot latest = GetLatestSnapshot();
+	Moment moment = {latest->snapXactCompletionCount, latest->curcid}; /* which a registered copy lacks */
+	Store *store = store_open(RegisterSnapshot(latest));
+
+	store->owns_snapshot = true;
+	store->moment = moment;
+	return store;
+}
+
+Moment
+store_moment(const Store *store)
+{
+	Assert(store->owns_snapshot);
+	return store->moment;
 }
 
 static OpenTable *
@@ -132,7 +153,10 @@ finish_write(Writer *writer, ItemPointer old_row, Row *row, TU_UpdateIndexes whi
 	MemoryContext caller_context = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
 
 	if (INDEXES_NEED_UPDATE(which))
+	{
+		writer_open_indexes(writer, row);
 		INSERT_INDEX_TUPLES(writer->target, row, writer->estate, which);
+	}
 	MemoryContextSwitchTo(caller_context);
 	rules_fire_triggers(writer->estate, writer->target, old_row, row);
 	ResetPerTupleExprContext(writer->estate);
@@ -170,18 +194,38 @@ store_close(Store *store)
 		if (store->tables[id].relation != NULL)
 			table_close(store->tables[id].relation, NoLock);
 	}
+	if (store->owns_snapshot)
+		UnregisterSnapshot(store->snapshot);
 	MemoryContextDelete(store->context);
+}
+
+static Oid
+comparison(Oid family, Oid type, StrategyNumber strategy)
+{
+	static struct
+	{
+		Oid family;
+		Oid type;
+		Oid function;
+	} last[BTMaxStrategyNumber + 1];
+
+	if (last[strategy].family != family || last[strategy].type != type)
+	{
+		last[strategy].function = get_opcode(get_opfamily_member(family, type, type, (int16) strategy));
+		last[strategy].family = family;
+		last[strategy].type = type;
+	}
+	return last[strategy].function;
 }
 
 static void
 prepare_key(const OpenIndex *index, ScanKey key, int column, const Bound *bound)
 {
-	Oid type = index->relation->rd_opcintype[column];
-	Oid function =
-		get_opcode(get_opfamily_member(index->relation->rd_opfamily[column], type, type, (int16) bound->strategy));
+	Relation relation = index->relation;
+	Oid function = comparison(relation->rd_opfamily[column], relation->rd_opcintype[column], bound->strategy);
 
 	ScanKeyEntryInitialize(key, 0, (AttrNumber) (column + 1), bound->strategy, InvalidOid,
-						   index->relation->rd_indcollation[column], function, 0);
+						   relation->rd_indcollation[column], function, 0);
 }
 
 /*
@@ -332,7 +376,7 @@ store_insert(Store *store, TableId id, Row *row)
 
 	/* Not through the table access method, which would copy every value twice. */
 	rules_complete_row(table->writer->estate, table->writer->target, row);
-	tuple = heap_form_tuple(row->tts_tupleDescriptor, row->tts_values, row->tts_isnull);
+	tuple = writer_form_tuple(table->writer, row);
 	simple_heap_insert(table->relation, tuple);
 	row->tts_tid = tuple->t_self;
 	row->tts_tableOid = RelationGetRelid(table->relation);
@@ -351,9 +395,9 @@ store_append(Store *store, TableId id, Row *row)
 		table->appended = palloc0(APPEND_BATCH * sizeof(Row *));
 	place = &table->appended[table->appended_count++];
 	if (*place == NULL)
-		*place = table_slot_create(table->relation, &store->rows);
+		*place = ExecAllocTableSlot(&store->rows, RelationGetDescr(table->relation), &TTSOpsHeapTuple);
 	rules_complete_row(table->writer->estate, table->writer->target, row);
-	ExecCopySlot(*place, row);
+	ExecStoreHeapTuple(writer_form_tuple(table->writer, row), *place, true);
 	MemoryContextSwitchTo(caller_context);
 	if (table->appended_count == APPEND_BATCH)
 		flush_appended(table);

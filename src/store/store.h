@@ -18,6 +18,13 @@
 typedef struct Store Store;
 typedef TupleTableSlot Row;
 
+/* While no transaction ends and this one starts no command, a new snapshot sees the same rows as the last. */
+typedef struct Moment
+{
+	uint64 transactions_ended;
+	CommandId command;
+} Moment;
+
 /* A condition on an index's column.  A scan's go to the columns in turn, moving on after each EQUALS. */
 typedef struct Bound
 {
@@ -42,6 +49,10 @@ extern bool store_try_lock(void);
 /* Reads see the snapshot, and so none of the store's own writes.  Close it before the transaction ends. */
 extern Store *store_open(Snapshot snapshot);
 extern void store_close(Store *store);
+
+/* Reads see all that has committed by now, at any isolation level. */
+extern Store *store_open_latest(void);
+extern Moment store_moment(const Store *store);
 
 /* Reads see every version of the table's rows that vacuum must keep, committed or not. */
 extern Store *store_open_with_past(TableId table);
@@ -85,6 +96,12 @@ extern bool store_row_is_past(Row *row);
 
 /* How far the WAL must be flushed before no crash can take the row back. */
 extern XLogRecPtr store_row_commit_lsn(Row *row);
+
+static inline bool
+moment_equals(Moment a, Moment b)
+{
+	return a.transactions_ended == b.transactions_ended && a.command == b.command;
+}
 
 static inline bool
 row_is_null(const Row *row, ColumnId column)

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/transam.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
@@ -23,11 +24,17 @@
 #include "store/rules.h"
 #include "store/writer.h"
 
+typedef struct WriterIndex
+{
+	Oid oid;
+	uint64 locked_in; /* the period in which its lock was last taken to be kept */
+} WriterIndex;
+
 static Writer *spares[NUM_TABLES];
 static uint64 invalidations = 0;
 
 /* A lock that was taken in the present period is still held. */
-static uint64 lock_period = 0;
+static uint64 lock_period = 1;
 
 static void
 count_invalidation(Datum unused, Oid relation)
@@ -100,8 +107,10 @@ make_writer(Relation table)
 	*writer = (Writer){estate, makeNode(ResultRelInfo), .invalidations = invalidations, .lock_period = lock_period};
 	InitResultRelInfo(writer->target, table, 0, NULL, 0);
 	ExecOpenIndices(writer->target, false);
+	writer->indexes = palloc(writer->target->ri_NumIndices * sizeof(WriterIndex));
 	for (int i = 0; i < writer->target->ri_NumIndices; i++)
-		writer->indexes = lappend_oid(writer->indexes, RelationGetRelid(writer->target->ri_IndexRelationDescs[i]));
+		writer->indexes[i] = (WriterIndex){RelationGetRelid(writer->target->ri_IndexRelationDescs[i])};
+	writer->prefixes = palloc0((RelationGetNumberOfAttributes(table) + 1) * sizeof(TupleDesc));
 	writer->scratch = MakeSingleTupleTableSlot(CreateTupleDescCopyConstr(RelationGetDescr(table)), &TTSOpsVirtual);
 	writer->reusable = is_reusable(writer->target);
 	MemoryContextSwitchTo(caller_context);
@@ -112,14 +121,68 @@ make_writer(Relation table)
 static void
 reopen(Writer *writer, Relation table)
 {
-	bool is_repeat = writer->lock_period == lock_period;
-	LOCKMODE mode = is_repeat && writer->holds_locks ? NoLock : RowExclusiveLock;
-
 	writer->target->ri_RelationDesc = table;
-	for (int i = 0; i < writer->target->ri_NumIndices; i++)
-		writer->target->ri_IndexRelationDescs[i] = index_open(list_nth_oid(writer->indexes, i), mode);
-	writer->holds_locks = is_repeat;
+	writer->keeps_locks = writer->lock_period == lock_period;
 	writer->lock_period = lock_period;
+}
+
+static bool
+belongs_in(IndexInfo *index, TupleTableSlot *row, EState *estate)
+{
+	ExprContext *context = GetPerTupleExprContext(estate);
+
+	if (index->ii_PredicateState == NULL && index->ii_Predicate != NIL)
+		index->ii_PredicateState = ExecPrepareQual(index->ii_Predicate, estate);
+	context->ecxt_scantuple = row;
+	return ExecQual(index->ii_PredicateState, context);
+}
+
+void
+writer_open_indexes(Writer *writer, TupleTableSlot *row)
+{
+	ResultRelInfo *target = writer->target;
+
+	for (int i = 0; i < target->ri_NumIndices; i++)
+	{
+		WriterIndex *index = &writer->indexes[i];
+		bool is_locked = writer->keeps_locks && index->locked_in == lock_period;
+
+		if (target->ri_IndexRelationDescs[i] != NULL ||
+			!belongs_in(target->ri_IndexRelationInfo[i], row, writer->estate))
+			continue;
+		target->ri_IndexRelationDescs[i] = index_open(index->oid, is_locked ? NoLock : RowExclusiveLock);
+		if (writer->keeps_locks)
+			index->locked_in = lock_period;
+	}
+}
+
+static TupleDesc
+make_prefix(const Writer *writer, int length)
+{
+	MemoryContext caller_context = MemoryContextSwitchTo(writer->estate->es_query_cxt);
+	TupleDesc prefix = CreateTemplateTupleDesc(length);
+
+	for (int column = 1; column <= length; column++)
+		TupleDescCopyEntry(prefix, (AttrNumber) column, writer->scratch->tts_tupleDescriptor, (AttrNumber) column);
+	MemoryContextSwitchTo(caller_context);
+	return prefix;
+}
+
+/*
+ * Nulls at the end are left off, as in a row that is older than their columns.  That saves forming them, and often
+ * the bitmap of nulls.  But a column that was added with a default would then read as that default.
+ */
+HeapTuple
+writer_form_tuple(Writer *writer, const TupleTableSlot *row)
+{
+	TupleDesc shape = RelationGetDescr(writer->target->ri_RelationDesc);
+	int length = shape->natts;
+
+	while (length > 1 && row->tts_isnull[length - 1] && !TupleDescAttr(shape, length - 1)->atthasmissing)
+		length--;
+	if (writer->prefixes[length] == NULL)
+		writer->prefixes[length] = make_prefix(writer, length);
+	return heap_form_tuple(writer->prefixes[length], row->tts_values, row->tts_isnull);
 }
 
 Writer *
@@ -155,7 +218,13 @@ writer_close(TableId id, Writer *writer)
 	}
 
 	for (int i = 0; i < writer->target->ri_NumIndices; i++)
-		index_close(writer->target->ri_IndexRelationDescs[i], writer->holds_locks ? NoLock : RowExclusiveLock);
+	{
+		Relation *index = &writer->target->ri_IndexRelationDescs[i];
+
+		if (*index != NULL)
+			index_close(*index, writer->keeps_locks ? NoLock : RowExclusiveLock);
+		*index = NULL;
+	}
 	ExecClearTuple(writer->scratch);
 	if (spares[id] != NULL)
 		FreeExecutorState(spares[id]->estate);

@@ -17,14 +17,21 @@ typedef struct Writer
 
 	/* The rest is writer.c's own. */
 	bool reusable;
-	List *indexes;
+	struct WriterIndex *indexes;
+	TupleDesc *prefixes;  /* of the table's columns, by their length; made when needed */
 	uint64 invalidations; /* how many there had been when it was made */
 	uint64 lock_period;	  /* of its last use */
-	bool holds_locks;
+	bool keeps_locks;
 } Writer;
 
 /* The table must be open and locked for writing.  After an error the writer goes with the current memory context. */
 extern Writer *writer_open(TableId id, Relation table);
 extern void writer_close(TableId id, Writer *writer);
+
+/* Open those that the row belongs in.  The executor passes over the others. */
+extern void writer_open_indexes(Writer *writer, TupleTableSlot *row);
+
+/* The row as it is to be stored. */
+extern HeapTuple writer_form_tuple(Writer *writer, const TupleTableSlot *row);
 
 #endif

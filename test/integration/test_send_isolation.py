@@ -1,6 +1,10 @@
 """A sender beside other transactions, subtransactions and DDL."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+
+from harness import wait_until
 
 SEND = "SELECT vector_send('a', '{}', 'acme')"
 SERIALIZABLE = "BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1"
@@ -68,3 +72,45 @@ def test_sends_follow_ddl_errors_and_nested_sends_in_one_session(db, receiver):
 
         session.sql(f"BEGIN; {twice}; DROP EXTENSION vector; CREATE EXTENSION vector; {twice}; COMMIT")
         assert session.value("SELECT count(*) FROM vector_messages") == 2
+
+
+def test_each_send_of_one_statement_sees_the_endpoints_as_they_are_by_then(db, receiver):
+    db.cluster.set(vector_enabled=False)
+    create = f"SELECT vector_endpoint_create('{receiver.url('/')}', 'acme')"
+    db.sql(f"{create}; SELECT vector_endpoint_create(%s, 'other'), vector_endpoint_create(%s, filter => '$.n > 6')",
+           receiver.url("/"), receiver.url("/"))
+    db.sql(f"""
+        CREATE FUNCTION undone() RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM ({create}); PERFORM vector_send('a', '{{}}', 'acme') FROM generate_series(1, 3); RAISE 'undo';
+        EXCEPTION WHEN raise_exception THEN END $$""")
+
+    def deliveries_of_eight_sends(session, before_the_fifth="1", tenant="'acme'"):
+        ids = session.column(f"""SELECT vector_send('a', json_build_object('n', n), {tenant})::text
+                                 FROM generate_series(1, 8) n
+                                 WHERE CASE n WHEN 5 THEN ({before_the_fifth})::text IS NOT NULL ELSE true END""")
+        return [db.value("SELECT count(*) FROM vector_deliveries WHERE message_id = %s", each) for each in ids]
+
+    with db.connect() as sender, db.connect() as manager, ThreadPoolExecutor() as pool:
+        assert deliveries_of_eight_sends(sender, "undone()") == [1] * 8
+        assert deliveries_of_eight_sends(sender, create) == [1] * 4 + [2] * 4
+        assert deliveries_of_eight_sends(sender, tenant="CASE WHEN n < 4 THEN 'acme' WHEN n < 6 THEN 'other' END") \
+            == [2, 2, 2, 1, 1, 0, 1, 1]
+
+        manager.sql(f"BEGIN; SELECT pg_advisory_xact_lock(1); {create}")
+        sent = pool.submit(deliveries_of_eight_sends, sender, "pg_advisory_xact_lock(1)")
+        wait_until(lambda: db.value("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"))
+        manager.sql("COMMIT")
+        assert sent.result() == [2] * 4 + [3] * 4
+
+        db.sql("SELECT vector_endpoint_create(%s, 'acme', event_types => ARRAY['a', repeat('b', 100)])"
+               " FROM generate_series(1, 400) n", receiver.url("/"))
+        assert deliveries_of_eight_sends(sender) == [403] * 8
+
+
+def test_a_null_at_the_end_of_a_row_stays_null_in_a_column_that_older_rows_have_a_default_for(db, receiver):
+    db.cluster.set(vector_enabled=False)
+    db.sql(f"SELECT vector_endpoint_create(%s, 'acme'); {SEND}", receiver.url("/"))
+    db.sql("ALTER TABLE vector_internal.queue ADD n int DEFAULT 7")
+    db.sql("ALTER TABLE vector_internal.queue ALTER n DROP DEFAULT")
+    db.sql(SEND)
+    assert db.column("SELECT n FROM vector_internal.queue ORDER BY id") == [7, None]
