@@ -55,7 +55,7 @@ def drain(lab: Lab, report: Report) -> None:
 
     rate = report.figures(f"deliveries a second over https, {count:,} to one endpoint",
                           {name: [run.rate for run in runs[name]] for name in runs}, headline=True)
-    report.at_least(f"Vector / {BARE_LOOP}", rate[Vector.name] / rate[BARE_LOOP], 0.65)
+    report.at_least(f"Vector / {BARE_LOOP}", rate[Vector.name] / rate[BARE_LOOP], 0.7)
     judge(report, rate, 2.0)
 
     wal = report.figures("WAL bytes to send and deliver one",
@@ -82,7 +82,7 @@ def spread(lab: Lab, report: Report) -> None:
             return measures.drain(sender, nginx, count).rate
 
     runs = lab.compare({name: partial(measure, kind) for name, kind in KINDS.items()})
-    judge(report, report.figures(f"deliveries a second over https, {ENDPOINTS} endpoints", runs, headline=True), 2.5)
+    judge(report, report.figures(f"deliveries a second over https, {ENDPOINTS} endpoints", runs, headline=True), 2.2)
 
 
 def sustained(lab: Lab, report: Report) -> None:

@@ -87,4 +87,4 @@ def latency(lab: Lab, report: Report) -> None:
             if (rate, percent) == (BUSY, 50):
                 report.headline(f"milliseconds from send to arrival, p50 {label} (less is better)",
                                 {name: ms[name] for name in (Vector.name, Graphile.name)})
-    report.at_most("p99 behind hung requests / usual", ms[BEHIND_HUNG] / ms[Vector.name], 2)
+    report.at_most("p99 behind hung requests / usual", ms[BEHIND_HUNG] / ms[Vector.name], 1.2)
