@@ -8,6 +8,9 @@ PG_CONFIG ?= pg_config
 # leaves the name to pgvector where that is installed.
 SHORT_NAME ?= auto
 
+# Where a libcurl other than the system's is installed.
+CURL_PREFIX ?=
+
 # The source tree, for builds in another directory: make -f /path/to/Makefile
 ROOT := $(patsubst %/,%,$(dir $(lastword $(MAKEFILE_LIST))))
 sources = $(sort $(patsubst $(ROOT)/%,%,$(wildcard $(addprefix $(ROOT)/,$(1)))))
@@ -32,6 +35,11 @@ SHLIB_LINK = $(libpq) -pthread -lcurl -lssl -lcrypto -lm
 PG_CPPFLAGS += -I$(ROOT)/src -I$(libpq_srcdir) -DVECTOR_VERSION='"$(EXTVERSION)"' \
 	-DPGDLLEXPORT='__attribute__((visibility("default")))'
 PG_CFLAGS += -fvisibility=hidden
+
+ifneq ($(CURL_PREFIX),)
+PG_CPPFLAGS += -I$(CURL_PREFIX)/include
+PG_LDFLAGS += -L$(CURL_PREFIX)/lib -Wl,-rpath,$(CURL_PREFIX)/lib
+endif
 
 REGRESS := $(basename $(notdir $(call sources,sql/*.sql)))
 REGRESS_OPTS = --load-extension=vector_webhooks --encoding=UTF8 --no-locale
@@ -63,7 +71,18 @@ override srcdir := $(ROOT)
 override VPATH :=
 vpath %.c $(ROOT)
 
-$(OBJS): %.o: %.c $(ROOT)/vector.control
+# One message, in place of the compiler's many.
+check-libcurl:
+	@version=$$(echo LIBCURL_VERSION_MAJOR LIBCURL_VERSION_MINOR | \
+		$(CC) $(CPPFLAGS) -include curl/curlver.h -E -P -) || { \
+		echo "ERROR: install libcurl's headers: libcurl4-openssl-dev, or libcurl-devel." >&2; exit 1; }; \
+	set -- $$version; \
+	test $$1 -gt 7 || test $$2 -ge 87 || { \
+		echo "ERROR: Vector needs libcurl 7.87 or later, and this is $$1.$$2. RHEL 9 and Ubuntu 22.04 are too old."; \
+		echo 'HINT: Build with a newer one, as in "make CURL_PREFIX=/opt/curl", or run Vector in a container'; \
+		echo 'HINT: beside this server. "Older systems" in docs/install.md shows both.'; exit 1; } >&2
+
+$(OBJS): %.o: %.c $(ROOT)/vector.control | check-libcurl
 	@$(MKDIR_P) $(@D)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
 
@@ -119,4 +138,4 @@ uninstall-extension:
 	rm -f '$(control_dir)/vector_webhooks.control'
 	rm -rf '$(script_dir)'
 
-.PHONY: all install uninstall install-extension uninstall-extension
+.PHONY: all check-libcurl install uninstall install-extension uninstall-extension

@@ -1,5 +1,7 @@
 """Build each unit/test_*.c with the pure files of src, and run it.  No server is needed."""
 
+import os
+
 import pytest
 
 from harness import ROOT, Build, run
@@ -21,5 +23,5 @@ def objects(build):
 def test_unit(build, objects, name, tmp_path):
     source, program = ROOT / f"test/unit/{name}.c", tmp_path / name
     run(*build.variable("CC"), *build.variable("CFLAGS"), *build.standalone_command(program, source, *objects))
-    result = run(program, check=False)
+    result = run(*os.environ.get("VECTOR_EMULATOR", "").split(), program, check=False)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -1,6 +1,7 @@
 # PostgreSQL with Vector preloaded.  From the top of the repository:
-#   docker build -f docs/docker/Dockerfile -t vector-webhooks .
-ARG POSTGRES_IMAGE=postgres:17-bookworm
+#   docker build -f docs/docker/Dockerfile --build-arg PG_MAJOR=18 -t vector-webhooks .
+ARG PG_MAJOR=17
+ARG POSTGRES_IMAGE=postgres:${PG_MAJOR}-bookworm
 
 FROM ${POSTGRES_IMAGE} AS build
 WORKDIR /source

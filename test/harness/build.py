@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shlex
+import shutil
 from pathlib import Path
 from typing import Mapping, Optional
 
@@ -34,6 +35,10 @@ class Build:
         """What pg_config --NAME prints."""
         return self._config[name.upper()].strip()
 
+    @property
+    def is_debians(self) -> bool:
+        return self.config("pkglibdir") == f"/usr/lib/postgresql/{self.major}/lib"
+
     def make(self, *arguments: str, env: Optional[Mapping[str, str]] = None, check: bool = True) -> str:
         makefiles = ["-f", "../../Makefile"]  # relative, because make cannot work with spaces in a path
         if overrides := os.environ.get("VECTOR_MAKE_OVERRIDES"):
@@ -59,6 +64,13 @@ class Build:
         return [*self.preprocessor_flags(), "-o", program, *sources,
                 f"-L{self.config('pkglibdir')}", *self.variable("LDFLAGS"),
                 "-lpgcommon", "-lpgport", "-lcurl", "-lcrypto", "-lm"]
+
+    def server_runner(self, scratch: Path) -> list[str]:
+        """The command that servers run under: Valgrind, if VECTOR_VALGRIND is set."""
+        if not os.environ.get("VECTOR_VALGRIND"):
+            return []
+        return ["valgrind", "--quiet", "--vgdb=no", "--leak-check=no", "--error-markers=VALGRIND-ERROR",
+                f"--suppressions={shutil.copy(ROOT / 'test/tools/valgrind.supp', scratch)}"]
 
     def server_env(self, scratch: Path) -> dict[str, str]:
         """What a server needs in its environment to load this build."""

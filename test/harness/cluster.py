@@ -31,7 +31,8 @@ SETTINGS: dict[str, object] = {
 STOP_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 
 # Only a test sends SIGKILL (9) or SIGQUIT (3); any other deadly signal is a fault.
-CRASH = re.compile(r"terminated by signal (?![39]\b)\d+|ERROR: \w+Sanitizer|: runtime error: |TRAP: |PANIC: ")
+CRASH = re.compile(r"terminated by signal (?![39]\b)\d+|ERROR: \w+Sanitizer|: runtime error: |TRAP: |PANIC: "
+                   r"|VALGRIND-ERROR")
 
 # PostgreSQL's own processes complain too, as autovacuum does of a database that was dropped under it.
 WORKER_ERROR = re.compile(r'^.*(?:\] vector .* (?:ERROR|FATAL): |"vector .* exited with exit code 1).*', re.MULTILINE)
@@ -98,6 +99,7 @@ class Cluster:
         """
         assert not self.running
         limit = ["prlimit", f"--nofile={open_files}"] if open_files else []
+        under = under or self.installation.build.server_runner(self.directory)
         self._server = Daemon([*limit, *under, self.bindir / "postgres", "-D", self.data], self.log_file,
                               {**self.installation.env, **self.server_env, **(env or {})}, STOP_SIGNALS["immediate"])
         self.wait_ready()

@@ -9,6 +9,22 @@ import pytest
 from harness import ROOT, Installation, run
 
 
+@pytest.fixture(scope="session")
+def new_clone(tmp_path_factory):
+    """new_clone() gives a clone, by URL, of the working tree as if it had been committed."""
+    origin, env = tmp_path_factory.mktemp("origin"), {"GIT_CONFIG_GLOBAL": os.devnull}
+    run("git", "init", "--bare", origin, env=env)
+    git = ["git", f"--git-dir={origin}", f"--work-tree={ROOT}", "-c", "user.name=test", "-c", "user.email=test@invalid"]
+    run(*git, "add", "--all", env=env)
+    run(*git, "commit", "--message=snapshot", env=env)
+
+    def clone():
+        directory = tmp_path_factory.mktemp("clone")
+        run("git", "clone", origin.as_uri(), directory, env=env)
+        return directory
+    return clone
+
+
 @pytest.fixture
 def bare():
     """A server without the extension."""

@@ -8,19 +8,11 @@ import zipfile
 import pytest
 
 from harness import ROOT, run
-from tools.deb import is_debians
 
 
 @pytest.fixture
-def clone(tmp_path):
-    """A clone, by URL, of the working tree as if it had been committed."""
-    origin, env = tmp_path / "origin.git", {"GIT_CONFIG_GLOBAL": os.devnull}
-    run("git", "init", "--bare", origin, env=env)
-    git = ["git", f"--git-dir={origin}", f"--work-tree={ROOT}", "-c", "user.name=test", "-c", "user.email=test@invalid"]
-    run(*git, "add", "--all", env=env)
-    run(*git, "commit", "--message=snapshot", env=env)
-    run("git", "clone", origin.as_uri(), tmp_path / "clone", env=env)
-    return tmp_path / "clone"
+def clone(new_clone):
+    return new_clone()
 
 
 def test_a_clone_builds_installs_and_delivers(clone, bare, new_cluster, assert_delivers):
@@ -45,6 +37,29 @@ def test_building_against_an_untested_major_version_says_so(tmp_path, installati
     assert "has not been tested on PostgreSQL 99" in messages("MAJORVERSION=99")
 
 
+@pytest.mark.parametrize("version, is_enough", [("7.76", False), ("7.81", False), ("7.87", True), ("8.0", True)])
+def test_an_old_libcurl_stops_the_build_with_the_way_round(tmp_path, installation, version, is_enough):
+    header = tmp_path / "include/curl/curlver.h"
+    header.parent.mkdir(parents=True)
+    major, minor = version.split(".")
+    header.write_text(f"#define LIBCURL_VERSION_MAJOR {major}\n#define LIBCURL_VERSION_MINOR {minor}\n")
+
+    result = run("make", "-f", ROOT / "Makefile", f"PG_CONFIG={installation.build.pg_config}", "CC=gcc",
+                 f"CURL_PREFIX={tmp_path}", "check-libcurl" if is_enough else "src/vector.o", cwd=tmp_path, check=False)
+
+    assert (result.returncode == 0) == is_enough and not list(tmp_path.rglob("*.o"))
+    assert is_enough or f"and this is {version}." in result.stderr and "CURL_PREFIX" in result.stderr
+
+
+def test_the_packaging_agrees_with_the_source():
+    version = json.loads((ROOT / "META.json").read_text())["version"]
+    assert re.findall(r"^Version: +(.*)", (ROOT / "docs/packaging/vector_webhooks.spec").read_text(), re.M) == [version]
+    majors = (ROOT / "docs/packaging/debian/pgversions").read_text().split()
+    assert f"\nTESTED_MAJORS = {' '.join(majors)}\n" in (ROOT / "Makefile").read_text()
+    commands = re.findall(r"\brun: (.*)", (ROOT / ".github/workflows/build.yml").read_text())
+    assert commands == ["make test", "make release"], "the workflow runs only what is run here too"
+
+
 @pytest.fixture
 def archive(clone):
     run("make", "-C", clone, "dist")
@@ -54,7 +69,7 @@ def archive(clone):
 
 def test_the_archive_builds_by_the_steps_of_the_dockerfile(archive, bare, new_cluster, assert_delivers, tmp_path):
     """All its steps but the two that install packages."""
-    if not is_debians(bare.build):
+    if not bare.build.is_debians:
         pytest.skip("the image has Debian's server, and this is another")
     with zipfile.ZipFile(archive) as files:
         files.extractall(tmp_path)

@@ -1,7 +1,8 @@
 # Goals that work on private clusters and install nothing of the extension
 # system-wide.  docs/development.md describes them.
 
-DEV_GOALS = demo psql portal test browser test-libcurl sanitize soak fuzz bench lint format dist deb
+DEV_GOALS = demo psql portal test browser test-libcurl test-arm64 test-packages sanitize valgrind soak fuzz bench \
+	lint format dist deb release
 .PHONY: $(DEV_GOALS)
 
 # $(call within,GROUPS) COMMAND: install those groups of dependencies, then run
@@ -32,6 +33,17 @@ test:
 test-libcurl:
 	$(call within,server test libcurl) $(DEV_PYTHON) -m pytest \
 		$(or $(T),-n 3 --dist loadfile -k 'test_network or test_answers')
+
+test-arm64:
+	$(call within,server test arm64) $(DEV_PYTHON) -m pytest --timeout=0 \
+		$(or $(T),test_unit.py test_regress.py integration/test_send.py)
+
+test-packages:
+	$(call within,server test packages) $(DEV_PYTHON) -m pytest --timeout=0 packaging/before_release.py $(T)
+
+valgrind:
+	$(call within,server test valgrind) env VECTOR_VALGRIND=1 $(DEV_PYTHON) -m pytest --timeout=0 \
+		$(or $(T),test_regress.py integration/test_send.py)
 
 # These spend their time in SQL or in other programs, which the sanitizers slow down but do not check.
 NOT_SANITIZED = access applications costs demo docs health log_cost moving_in outbox publications recovery replay \
@@ -65,4 +77,7 @@ dist:
 	git -C $(ROOT) archive --prefix=$(DIST_NAME)/ --output='$(abspath $(DIST_DIR))/$(DIST_NAME).zip' HEAD
 
 deb:
-	$(call within,server deb) $(DEV_PYTHON) -m tools.deb '$(abspath $(DIST_DIR))'
+	$(call within,server deb) ../docs/packaging/deb.sh '$(abspath $(DIST_DIR))' $(MAJORS)
+
+release: dist
+	$(call within,server deb) ../docs/packaging/release.sh '$(abspath $(DIST_DIR))/$(DIST_NAME).zip' $(MAJORS)

@@ -27,7 +27,6 @@ needs_of() {
 			python3-django py:django
 			python3-alembic py:alembic
 			git git
-			dpkg-dev -
 			pgbouncer pgbouncer
 			nginx nginx
 			prometheus prometheus
@@ -38,6 +37,7 @@ needs_of() {
 			postgresql-$major-plproxy ext:plproxy
 			postgresql-$major-repack ext:pg_repack
 			postgresql-$major-plpgsql-check ext:plpgsql_check"
+		[ -n "$PG" ] || needs_of deb "$major"
 		;;
 	browser)
 		echo 'chromium chromium
@@ -65,7 +65,20 @@ needs_of() {
 		echo 'clang clang
 			libclang-rt-dev -'
 		;;
-	deb) echo 'dpkg-dev dpkg-shlibdeps' ;;
+	deb)
+		echo 'debhelper -
+			postgresql-server-dev-all -
+			unzip unzip'
+		;;
+	packages)
+		echo 'lintian lintian
+			rpm rpmbuild'
+		;;
+	arm64)
+		echo 'gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
+			qemu-user qemu-aarch64'
+		;;
+	valgrind) echo 'valgrind valgrind' ;;
 	esac
 }
 

@@ -11,6 +11,8 @@ tools=$(cd "$(dirname "$0")" && pwd)
 . "$tools/packages.sh"
 # shellcheck source=test/tools/conda.sh
 . "$tools/conda.sh"
+# shellcheck source=test/tools/arm64.sh
+. "$tools/arm64.sh"
 
 # Downloads are shared between checkouts.  Under root the server runs as another
 # user, who cannot look into root's home.
@@ -41,6 +43,12 @@ mkdir -p "$VECTOR_CACHE"
 	fi
 	if [[ " ${groups[*]} " == *" bench "* ]]; then
 		use_conda_node
+	fi
+	if [[ " ${groups[*]} " == *" packages "* ]]; then
+		conda_env "$VECTOR_CACHE/checkers" actionlint docker-compose
+	fi
+	if [[ " ${groups[*]} " == *" arm64 "* ]]; then
+		use_arm64
 	fi
 } 9>"$VECTOR_CACHE/lock"
 

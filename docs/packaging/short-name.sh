@@ -1,6 +1,6 @@
 #!/bin/sh
-# The package's postinst and prerm.  pgvector's package owns vector.control, so
-# ours cannot contain that file; it makes a copy while the name is free.
+# What the packages run after they are installed, and before they are removed.  pgvector's package owns
+# vector.control, so ours cannot contain that file; it makes a copy while the name is free.
 set -e
 
 directory=${DPKG_ROOT:-}@SHAREDIR@/extension
