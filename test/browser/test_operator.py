@@ -17,8 +17,8 @@ def by_key(page, name, role="button"):
 
 
 def test_a_flooding_tenant_is_paused_limited_and_signed_out_by_keyboard(db, portal, receiver, new_page):
-    db.sql("""SELECT vector_endpoint_create(%s, 't' || n), vector_tenant_pause('t' || n), vector_send('a', '{}', 't' || n)
-              FROM generate_series(10, 69) n""", receiver.url())
+    db.sql("""SELECT vector_endpoint_create(%s, 't' || n), vector_tenant_pause('t' || n),
+                     vector_send('a', '{}', 't' || n) FROM generate_series(10, 69) n""", receiver.url())
     endpoint = db.value("SELECT vector_endpoint_create(%s, 'acme')", receiver.url("/crm"))
     db.sql("""SELECT vector_tenant_update('acme', 'Acme Corp'), vector_send('a', '{}', 'acme'),
                      vector_send('a', '{}', 'acme')""")

@@ -151,7 +151,8 @@ def test_a_customer_picks_from_what_their_messages_carry(db):
 def test_the_trigger_labels_a_change_with_both_rows_values(db):
     db.sql("""CREATE TABLE tasks (id int, project_id int, tags text[], live boolean, note text);
               INSERT INTO tasks VALUES (0, 1, ARRAY[repeat('x', 129), 'kept']);
-              CREATE TRIGGER hook AFTER INSERT OR UPDATE OR DELETE ON tasks FOR EACH ROW EXECUTE FUNCTION vector_trigger(
+              CREATE TRIGGER hook AFTER INSERT OR UPDATE OR DELETE ON tasks FOR EACH ROW
+              EXECUTE FUNCTION vector_trigger(
                   'include=id', 'label.project=project_id', 'label.tag=tags', 'label.live=live', 'skip_unchanged=on');
               DELETE FROM tasks;
               INSERT INTO tasks VALUES (1, 7, '{a,NULL,b,a}', true), (2, NULL, '{""}', NULL);

@@ -13,7 +13,8 @@ def customer(db, session, tenant="acme"):
 
 def test_large_payloads_are_read_in_bounded_parts(db, receiver):
     db.sql(f"""INSERT INTO vector_internal.messages (id, created_at, kind, tenant, event_type, payload, aimed)
-               SELECT vector_internal.id_floor(at), at, 'w', 'acme', 'a', json_build_array('n' || n || '.', {BIG}), false
+               SELECT vector_internal.id_floor(at), at, 'w', 'acme', 'a',
+                      json_build_array('n' || n || '.', {BIG}), false
                FROM generate_series(1, 200) n, date_trunc('second', now() - n * interval '1 s') at""")
     ids = db.column("SELECT id FROM vector_messages ORDER BY id DESC")
     endpoint = db.value("SELECT vector_endpoint_create(%s, 'acme', filter => '$[0] == \"x\"')", receiver.url())

@@ -67,13 +67,14 @@ def test_worst_is_most_missed_or_waiting_and_no_list_is_cut(db, receiver):
     send(db, "later", 2100, ", delay => '1 day'")
     db.wait_for("SELECT count(*) FROM vector_circuits WHERE state <> 'closed'", 1)
     db.wait_for("SELECT count(*) FROM vector_deliveries WHERE tenant = 'slow' AND status = 'succeeded'", 1)
-    db.sql("""UPDATE vector_internal.queue SET due_at = now() - '2 min'::interval, scheduled_at = now() - '2 min'::interval
-              WHERE tenant = 'slow'""")
+    db.sql("""UPDATE vector_internal.queue
+              SET due_at = now() - '2 min'::interval, scheduled_at = now() - '2 min'::interval WHERE tenant = 'slow'""")
 
     ops = operator(db)
     tenants = walk(ops, "/api/tenants")
     assert [(t["tenant"], t["status"], t["missed"], t["waiting"]) for t in tenants[:4]] == [
-        ("paused", "paused", 0, 2001), ("down", "failing", 0, 30), ("off", "disabled", 20, 0), ("slow", "behind", 0, 10)]
+        ("paused", "paused", 0, 2001), ("down", "failing", 0, 30), ("off", "disabled", 20, 0),
+        ("slow", "behind", 0, 10)]
     assert len({t["tenant"] for t in tenants}) == len(tenants) == 505
     assert [t["tenant"] for t in walk(ops, "/api/tenants?search=+slow+%26")] == ["slow"]
 
