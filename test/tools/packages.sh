@@ -66,9 +66,9 @@ needs_of() {
 			libclang-rt-dev -'
 		;;
 	deb)
-		echo 'debhelper -
-			postgresql-server-dev-all -
-			unzip unzip'
+		! is_debian || echo "debhelper dh
+			$(pgxs_helpers) dh_pgxs_test
+			unzip unzip"
 		;;
 	packages)
 		echo 'lintian lintian
@@ -84,6 +84,16 @@ needs_of() {
 
 is_debian() {
 	command -v apt-get >/dev/null
+}
+
+# Where the repository has several major versions, postgresql-server-dev-all would bring the headers of each, and
+# pg_config would then name the newest.  Such repositories have the helpers in a package of their own.
+pgxs_helpers() {
+	if ! command -v dh_pgxs_test >/dev/null && apt-cache show postgresql-common-dev >/dev/null 2>&1; then
+		echo postgresql-common-dev
+	else
+		echo postgresql-server-dev-all
+	fi
 }
 
 is_present() {

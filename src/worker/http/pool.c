@@ -15,10 +15,6 @@
 #include "worker/http/pool.h"
 #include "worker/http/trust.h"
 
-#if !CURL_AT_LEAST_VERSION(7, 87, 0)
-#error "libcurl 7.87 or later is required"
-#endif
-
 /* The library that is loaded can be newer than its headers were.  An older one ignores these. */
 #if !CURL_AT_LEAST_VERSION(8, 20, 0)
 #define CURLMOPT_RESOLVE_THREADS_MAX ((CURLMoption) (CURLOPTTYPE_LONG + 20))
