@@ -14,6 +14,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <openssl/evp.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -174,6 +175,20 @@ next_line(void)
 	return line;
 }
 
+/* A receiver can close a connection just as it is used again. */
+static bool
+repeat_if_lost(const CURLMsg *message)
+{
+	CURL *easy = message->easy_handle;
+	CURLcode code = message->data.result;
+
+	if (code != CURLE_SEND_ERROR && code != CURLE_RECV_ERROR && code != CURLE_GOT_NOTHING)
+		return false;
+	curl_multi_remove_handle(multi, easy);
+	curl_multi_add_handle(multi, easy);
+	return true;
+}
+
 static void
 post_input(Slot *slots, long in_flight)
 {
@@ -200,8 +215,13 @@ post_input(Slot *slots, long in_flight)
 		}
 		curl_multi_poll(multi, &input, spares > 0, 1000, NULL);
 		curl_multi_perform(multi, &unused);
-		for (; (message = curl_multi_info_read(multi, &unused)); finished++)
+		while ((message = curl_multi_info_read(multi, &unused)))
+		{
+			if (repeat_if_lost(message))
+				continue;
 			spare[spares++] = finish(message);
+			finished++;
+		}
 	}
 }
 

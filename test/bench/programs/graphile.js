@@ -69,6 +69,12 @@ function writeAttempts() {
     .catch(fail);
 }
 
+// A receiver can close a connection just as it is used again. Like the extension, go again at once.
+function post(request) {
+  if (!isFleet) return http.request(request);
+  return http.request(request).catch(() => http.request(request));
+}
+
 async function deliver(payload, { job }) {
   const body = JSON.stringify(isFleet ? payload.body : payload);
   const id = job.id.padStart(36, "0"); // as long as a UUID
@@ -76,7 +82,7 @@ async function deliver(payload, { job }) {
   const started = performance.now();
   let status = null;
   try {
-    const answer = await http.request({
+    const answer = await post({
       origin: isFleet ? url.origin.replace("*", payload.host) : url.origin,
       method: "POST",
       path: url.pathname,
