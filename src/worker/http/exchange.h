@@ -55,6 +55,7 @@ typedef struct HttpExchange
 
 	/* Private. */
 	dlist_node node; /* in whichever list it waits */
+	uint16 origin;	 /* a hash */
 	bool closes;	 /* its connection is not to be kept */
 } HttpExchange;
 

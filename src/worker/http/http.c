@@ -5,7 +5,8 @@
  * A TLS handshake takes a hundred times the CPU of a request on a kept
  * connection.  So new connections get only a slice of each round, and a
  * thousand of them do not delay an endpoint that has one already.  Tenants
- * take turns at opening them.
+ * take turns at opening them.  While a request waits for its turn, it takes any
+ * connection to its server that falls free, so a busy worker opens fewer.
  */
 #include "postgres.h"
 
@@ -35,12 +36,19 @@
 
 #define LINES (PG_UINT8_MAX + 1)
 
+/* How far down a line to look for a request that can take over a connection. */
+#define HAND_OVER_REACH 128
+
 #define FEW_CONNECTIONS 256
 #define RECENT_CONNECTIONS 4096
 
 /* Exchanges that need a new connection, by their tenant.  Their timeouts have not begun. */
 static dlist_head unconnected[LINES];
 static int unconnected_count;
+
+/* Exchanges by their origin: those that libcurl has, and the unconnected. */
+static uint16 running_by_origin[PG_UINT16_MAX + 1];
+static uint16 waiting_by_origin[PG_UINT16_MAX + 1];
 
 /* Those of http_fail(). */
 static dlist_head failed = DLIST_STATIC_INIT(failed);
@@ -67,18 +75,44 @@ http_configure(void)
 	return capacity;
 }
 
+static void
+start(HttpExchange *exchange)
+{
+	pools_start(exchange);
+	running_by_origin[exchange->origin]++;
+}
+
+static bool
+has_free_connection(uint16 origin)
+{
+	return poller_kept(origin) > running_by_origin[origin];
+}
+
+static HttpExchange *
+leave_line(dlist_node *node)
+{
+	HttpExchange *exchange = dlist_container(HttpExchange, node, node);
+
+	dlist_delete(node);
+	unconnected_count--;
+	waiting_by_origin[exchange->origin]--;
+	return exchange;
+}
+
 void
 http_start(HttpExchange *exchange)
 {
 	failure_clear(exchange);
 	exchange->closes = false;
-	if (poller_has_kept(transfer_origin(exchange->request.url)))
+	exchange->origin = transfer_origin(exchange->request.url);
+	if (unconnected_count == 0 ? poller_kept(exchange->origin) > 0 : has_free_connection(exchange->origin))
 	{
-		pools_start(exchange);
+		start(exchange);
 		return;
 	}
 	dlist_push_tail(&unconnected[exchange->line], &exchange->node);
 	unconnected_count++;
+	waiting_by_origin[exchange->origin]++;
 }
 
 void
@@ -108,18 +142,19 @@ serve_kept(ReadySocket *ready, int count)
 /*
  * libcurl walks all its connections to drop the oldest, and again for each dead
  * one.  So once there are many, we keep only those to a server that has come up
- * before, not long ago.
+ * before, not long ago, or that another request waits for.
  */
 static void
 start_unconnected(HttpExchange *exchange)
 {
 	static uint32 count = RECENT_CONNECTIONS;
 	static uint32 last_by_origin[PG_UINT16_MAX + 1];
-	uint32 *last = &last_by_origin[transfer_origin(exchange->request.url)];
+	uint32 *last = &last_by_origin[exchange->origin];
 
-	exchange->closes = ++count - *last > RECENT_CONNECTIONS && poller_open_connections() >= FEW_CONNECTIONS;
+	exchange->closes = ++count - *last > RECENT_CONNECTIONS && poller_open_connections() >= FEW_CONNECTIONS &&
+					   waiting_by_origin[exchange->origin] == 0;
 	*last = count;
-	pools_start(exchange);
+	start(exchange);
 }
 
 static HttpExchange *
@@ -130,8 +165,7 @@ next_unconnected(void)
 	do
 		line = (line + 1) % LINES;
 	while (dlist_is_empty(&unconnected[line]));
-	unconnected_count--;
-	return http_pop_exchange(&unconnected[line]);
+	return leave_line(dlist_head_node(&unconnected[line]));
 }
 
 static int
@@ -204,12 +238,45 @@ http_advance(void)
 	PG_END_TRY();
 }
 
+static void
+hand_over_connection(const HttpExchange *ended)
+{
+	int reach = HAND_OVER_REACH;
+	dlist_iter each;
+
+	if (waiting_by_origin[ended->origin] == 0 || !has_free_connection(ended->origin))
+		return;
+	dlist_foreach(each, &unconnected[ended->line])
+	{
+		if (dlist_container(HttpExchange, node, each.cur)->origin == ended->origin)
+		{
+			start(leave_line(each.cur));
+			return;
+		}
+		if (--reach == 0)
+			return;
+	}
+}
+
+static HttpExchange *
+next_ended(void)
+{
+	HttpExchange *exchange = pools_next_ended();
+
+	if (exchange != NULL)
+	{
+		running_by_origin[exchange->origin]--;
+		hand_over_connection(exchange);
+	}
+	return exchange;
+}
+
 HttpExchange *
 http_next_finished(void)
 {
 	for (;;)
 	{
-		HttpExchange *exchange = dlist_is_empty(&failed) ? pools_next_ended() : http_pop_exchange(&failed);
+		HttpExchange *exchange = dlist_is_empty(&failed) ? next_ended() : http_pop_exchange(&failed);
 
 		if (exchange == NULL || exchange->on_end == NULL || exchange->on_end(exchange))
 			return exchange;

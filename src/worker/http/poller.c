@@ -121,10 +121,10 @@ poller_open_connections(void)
 	return open_connections;
 }
 
-bool
-poller_has_kept(uint16 origin)
+int
+poller_kept(uint16 origin)
 {
-	return kept_by_origin[origin] > 0;
+	return kept_by_origin[origin];
 }
 
 /* libcurl has no call for this, but finds such a connection dead before it would use it. */

@@ -32,7 +32,7 @@ extern void poller_watch(int socket, int what, uint32 pool);
 extern int poller_open_connections(void);
 
 /* An origin is a hash, so these may take one for another.  That costs only time. */
-extern bool poller_has_kept(uint16 origin);
+extern int poller_kept(uint16 origin);
 extern void poller_break_idle(uint16 origin);
 
 /* Does not wait. */
