@@ -62,6 +62,19 @@ drop(Entry *entry)
 	free(entry);
 }
 
+static void
+drop_excess(void)
+{
+	dlist_mutable_iter oldest;
+
+	dlist_foreach_modify(oldest, &entries)
+	{
+		if (used_bytes <= CACHE_BYTES)
+			break;
+		drop(dlist_container(Entry, by_age, oldest.cur));
+	}
+}
+
 void
 session_cache_forget(const SessionKey *key)
 {
@@ -89,10 +102,9 @@ session_cache_put(const SessionKey *key, const SSL_SESSION *session, Instant unt
 		return;
 	}
 	dlist_push_head(bucket_of(key), &entry->in_bucket);
-	dlist_push_head(&entries, &entry->by_age);
+	dlist_push_tail(&entries, &entry->by_age);
 	used_bytes += sizeof(Entry) + length;
-	while (used_bytes > CACHE_BYTES)
-		drop(dlist_tail_element(Entry, by_age, &entries));
+	drop_excess();
 }
 
 SSL_SESSION *
