@@ -35,13 +35,14 @@ typedef struct Ended
 } Ended;
 
 bool
-lease_begin(Store *store, Row *delivery, TimestampTz now, int64 length)
+lease_begin(Store *store, Row *delivery, const Row *message, TimestampTz now, int64 length)
 {
 	Row *leased = store_copy_row(store, TABLE_QUEUE, delivery);
 
 	row_set(leased, QUEUE_DUE_AT, TimestampTzGetDatum(DUE_LEASED + now + length));
 	row_set(leased, QUEUE_PARKED_DUE_AT, TimestampTzGetDatum(now + length));
 	row_set(leased, QUEUE_SCHEDULED_AT, TimestampTzGetDatum(now));
+	row_set_nullable(leased, QUEUE_DELAYED_UNTIL, row_nullable(message, MESSAGE_DELAYED_UNTIL));
 	return store_update(store, TABLE_QUEUE, delivery, leased);
 }
 
@@ -71,14 +72,6 @@ counts_against_endpoint(Store *store, const Row *delivery)
 		   retry_counts_against_endpoint(row_uuid(delivery, QUEUE_ID), row_time(endpoint, ENDPOINT_ASKED_AT));
 }
 
-static TimestampTz
-delayed_until(Store *store, const Row *delivery)
-{
-	const Row *message = store_find(store, MESSAGES_BY_ID, row_uuid(delivery, QUEUE_MESSAGE_ID));
-
-	return message == NULL ? DT_NOBEGIN : row_time(message, MESSAGE_DELAYED_UNTIL);
-}
-
 /* Only the worker writes an endpoint's outage, so it is told of the result.  cause is NULL for a success. */
 static void
 log_attempt(Settlement *settlement, const Row *delivery, const char *cause, const char *error, Ending ending)
@@ -91,7 +84,7 @@ log_attempt(Settlement *settlement, const Row *delivery, const char *cause, cons
 						   .tenant = row_nullable(delivery, QUEUE_TENANT),
 						   .kind = DatumGetChar(row_datum(delivery, QUEUE_KIND)),
 						   .number = row_int(delivery, QUEUE_ATTEMPTS) + 1,
-						   .delayed_until = delayed_until(settlement->store, delivery),
+						   .delayed_until = row_time(delivery, QUEUE_DELAYED_UNTIL),
 						   .started_at = started_at,
 						   .duration = Max(0, settlement->now - started_at),
 						   .success = cause == NULL,

@@ -18,7 +18,7 @@ typedef struct Settlement
 } Settlement;
 
 /* All of these return false, and change nothing, if another transaction has the row. */
-extern bool lease_begin(Store *store, Row *delivery, TimestampTz now, int64 length);
+extern bool lease_begin(Store *store, Row *delivery, const Row *message, TimestampTz now, int64 length);
 extern bool lease_succeed(Settlement *settlement, Row *delivery);
 extern bool lease_fail(Settlement *settlement, Row *delivery, Datum error);
 extern bool lease_expire(Settlement *settlement, Row *delivery);

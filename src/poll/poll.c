@@ -141,7 +141,7 @@ take(Poll *poll, Row *delivery, const Row *message)
 	Unbuilt *unbuilt;
 	char *reason;
 
-	if (!lease_begin(poll->store, delivery, handout->now, poll->lease))
+	if (!lease_begin(poll->store, delivery, message, handout->now, poll->lease))
 		return;
 	wakeup_endpoint(poll->endpoint_id, DT_NOEND);
 	handout->delivery = delivery;

@@ -419,7 +419,7 @@ def test_only_an_admin_cuts_a_delay_short(db, customer, receiver):
     db.sql("CREATE ROLE pages LOGIN; CREATE ROLE boss LOGIN")
     db.sql("SELECT vector_grant('pages', 'manager'), vector_grant('boss', 'admin')")
     with db.connect(user="pages") as manager, db.connect(user="boss") as boss:
-        assert manager.error("SELECT vector_retry(%s, 'acme')", delivery).pgcode == "42704"
+        assert manager.error("SELECT vector_retry(%s, 'acme')", delivery).pgcode == "55000"
         assert boss.value("SELECT vector_retry(%s, 'acme')", delivery)
     db.wait_for("SELECT count(*) FROM vector_attempts", 1)
     assert retry() == (True, 200)

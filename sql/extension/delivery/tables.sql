@@ -119,7 +119,8 @@ CREATE TABLE vector_internal.queue (
     scheduled_at timestamptz,                   -- when due_at was reckoned; NULL: at the time in the id
     regular_due_at timestamptz,                 -- due_at, before someone asked for an attempt ahead of it
     lease_lapsed boolean,                       -- the poller of its last attempt never answered
-    lease_error text                            -- a failure that counts when the lease ends: see src/poll/lease.c
+    lease_error text,                           -- a failure that counts when the lease ends: see src/poll/lease.c
+    delayed_until timestamptz                   -- the message's, once leased, so that an acknowledgement has it
 ) WITH (
     -- Dead rows are this table's normal state, whatever its size.  Truncation would lock senders out.
     autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_delay = 1,
