@@ -45,8 +45,10 @@ def main() -> None:
     if not arguments.portal:
         cluster.configure(**SETTINGS)
     with cluster:
-        version = f" VERSION '{arguments.updated_from}'; ALTER EXTENSION vector UPDATE" if arguments.updated_from else ""
-        db = cluster.create_database("demo", extension=f"vector{version}")
+        old = arguments.updated_from
+        db = cluster.create_database("demo", extension=f"vector VERSION '{old}'" if old else "vector")
+        if old:
+            db.sql("ALTER EXTENSION vector UPDATE")
         if arguments.portal:
             return show_portal(db)
         customer = Customer(db)

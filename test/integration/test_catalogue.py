@@ -65,7 +65,8 @@ def test_unknown_types_are_allowed_warned_of_or_refused(db):
         session.sql("SET vector.unknown_event_types = error")
         db.sql("""SELECT vector_event_type_define('t.created');
                   CREATE TABLE t (id int);
-                  CREATE TRIGGER t AFTER INSERT OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=*')""")
+                  CREATE TRIGGER t AFTER INSERT OR DELETE ON t
+                      FOR EACH ROW EXECUTE FUNCTION vector_trigger('include=*')""")
 
         session.sql("INSERT INTO t VALUES (1), (2), (3); SELECT vector_send('t.created', '{}')")
         for statement in ("SELECT vector_send('t.craeted', '{}')", "DELETE FROM t"):

@@ -54,11 +54,12 @@ def fill_since_0_2_0(db, receiver):
                SELECT vector_tenant_update('acme', 'Acme Ltd', 'Asia/Kolkata', max_endpoints => 9),
                       vector_event_type_define('a.b', 'Something', example => '{{"n": 1}}'),
                       vector_portal_configure(name => 'Shop'), vector_source_create('in', 'github', 'hush', 'acme');
-               SELECT vector_endpoint_set_signature(id, 'github', 'second'), vector_endpoint_set_format(id, user_agent => 'Old')
+               SELECT vector_endpoint_set_signature(id, 'github', 'second'),
+                      vector_endpoint_set_format(id, user_agent => 'Old')
                FROM vector_endpoints WHERE tenant = 'paused'""")
     signature = "sha256=" + hmac.new(b"hush", b"{}", "sha256").hexdigest()
-    assert db.value("SELECT status FROM vector_receive('in', %s, '{}')",
-                    {"X-Hub-Signature-256": signature, "X-GitHub-Delivery": "1", "X-GitHub-Event": "push"}) == "accepted"
+    headers = {"X-Hub-Signature-256": signature, "X-GitHub-Delivery": "1", "X-GitHub-Event": "push"}
+    assert db.value("SELECT status FROM vector_receive('in', %s, '{}')", headers) == "accepted"
 
 
 def fill(db, receiver, has_cron, version):
@@ -148,7 +149,8 @@ def release(db, receiver, secrets):
     assert len(signed) >= 7
     with db.connect() as session:
         for secret, request in signed:
-            assert session.value("SELECT vector_verify(%s, %s, %s)", secret, dict(request.headers), request.body.decode())
+            assert session.value("SELECT vector_verify(%s, %s, %s)",
+                                 secret, dict(request.headers), request.body.decode())
     assert [request.json["data"]["n"] for request in receiver.requests("/paused")] == [1, 2]
     assert receiver.requests("/step")[0].headers["x-key"] == "k"
 

@@ -58,7 +58,7 @@ SENDS = [
 
 @contextmanager
 def senders(db, url, tolerated):
-    """Yields, for each way of sending, what has committed.  Only these errors and the loss of the server may fail one."""
+    """Yields, for each way of sending, what has committed.  Only these errors or a lost server may fail one."""
     done, errors = threading.Event(), []
     committed = [[] for _ in SENDS]
 
@@ -158,7 +158,8 @@ def outbox_of_the_release(old):
     cluster = old.db.cluster
     app, relaying = cluster.create_database(extension=None), cluster.create_database()
     app.sql(relaying.value("SELECT vector_outbox_sql()"))
-    relaying.sql("SELECT vector_endpoint_create(%s), vector_relay_create('app', %s)", old.receiver.url("/relayed"), app.dsn)
+    relaying.sql("SELECT vector_endpoint_create(%s), vector_relay_create('app', %s)",
+                 old.receiver.url("/relayed"), app.dsn)
     sent = [app.value("SELECT vector_send('a', '{}')")]
     old.receiver.wait_for(1, "/relayed")
     yield
@@ -178,7 +179,8 @@ def test_updating_under_load(old):
 
     # From an older release, a send between the restart and the update is refused, and told to update.
     is_last = old.version == LAST_RELEASE
-    with outbox_of_the_release(old), senders(db, receiver.url("/load"), [] if is_last else ["55000"]) as (go_on, committed):
+    tolerated = [] if is_last else ["55000"]
+    with outbox_of_the_release(old), senders(db, receiver.url("/load"), tolerated) as (go_on, committed):
         go_on()
         cluster.installation.build = Build()
         cluster.installation.make("install", "SHORT_NAME=yes")

@@ -27,8 +27,14 @@ portal:
 browser:
 	$(call within,server test browser) $(DEV_PYTHON) -m pytest $(or $(T),browser)
 
+# BRIEF=1 leaves these out, for a second version of PostgreSQL.  They are about programs and protocols other than it.
+ABOUT_OTHER_PROGRAMS = --deselect=packaging/test_source.py --deselect=packaging/test_update.py \
+	$(patsubst %,--deselect=integration/test_%.py,answers applications chat contacts demo formats mail migration_tools \
+	moving_in network network_limits network_oauth2 network_sessions network_tls network_tracing poll_http poll_recipes \
+	providers saturation schemes)
+
 test:
-	$(call within,server test) $(PYTEST)
+	$(call within,server test) $(PYTEST) $(if $(BRIEF),$(ABOUT_OTHER_PROGRAMS))
 
 test-libcurl:
 	$(call within,server test libcurl) $(DEV_PYTHON) -m pytest \
@@ -46,8 +52,10 @@ valgrind:
 		$(or $(T),test_regress.py integration/test_send.py)
 
 # These spend their time in SQL or in other programs, which the sanitizers slow down but do not check.
-NOT_SANITIZED = access applications costs demo docs health log_cost moving_in outbox publications recovery replay \
-	reports retention scale_out schedules tutorial workflows_events workflows_orders
+NOT_SANITIZED = access alerts applications audit breaks catalogue catch_up contacts costs demo docs erasure health \
+	keeping log log_cost migration_tools missed moving_in outbox physical_copies poll_recipes portal_costs \
+	portal_operator portal_truth provider publications recovery relay_cursor relay_tls replay reports retention scale_out \
+	schedules stale tenants tutorial workflows_events workflows_orders
 
 sanitize:
 	$(call within,server test) env VECTOR_SANITIZE=1 $(PYTEST) \

@@ -149,6 +149,10 @@ BEGIN
     SET due_at = called_at, scheduled_at = called_at, regular_due_at = CASE WHEN q.attempts > 0 THEN q.due_at END
     WHERE q.id = delivery_id AND q.due_at > called_at AND q.parked_due_at IS NULL;
     IF FOUND THEN
+        -- What goes out is no longer hidden from its customer.
+        UPDATE vector_internal.messages m SET delayed_until = called_at
+        WHERE m.id = (SELECT q.message_id FROM vector_internal.queue q WHERE q.id = delivery_id)
+          AND m.delayed_until > called_at;
         PERFORM vector_internal.wake(endpoint_id, called_at);
         RETURN true;
     END IF;

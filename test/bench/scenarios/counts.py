@@ -70,7 +70,7 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 
 def counts(lab: Lab, report: Report) -> None:
-    """Figures of a day's attempts to 20 endpoints, of which one in a hundred gave up, and the update that counts them."""
+    """Figures of a day's attempts to 20 endpoints, of which 1 % gave up, and the update that counts them."""
     large = lab.size(5_000_000, 50_000)
     few, many = f"{large // 10:,} attempts", f"{large:,} attempts"
     sessions = {few: busy_day(lab, large // 10), many: busy_day(lab, large)}
