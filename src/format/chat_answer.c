@@ -15,20 +15,19 @@
 static const struct
 {
 	const char *format;
-	const char *domains;
+	const char *domains[2];
 } services[] = {
-	[SERVICE_SLACK] = {"slack", "hooks.slack.com,hooks.slack-gov.com"},
-	[SERVICE_TEAMS] = {"teams", "webhook.office.com"},
-	[SERVICE_DISCORD] = {"discord", "discord.com,discordapp.com"},
+	[SERVICE_SLACK] = {"slack", {"hooks.slack.com", "hooks.slack-gov.com"}},
+	[SERVICE_TEAMS] = {"teams", {"webhook.office.com"}},
+	[SERVICE_DISCORD] = {"discord", {"discord.com", "discordapp.com"}},
 };
 
 static bool
-is_within(Span host, const char *domains)
+is_within(Span host, const char *const *domains)
 {
-	Span domain;
-
-	while (text_next_item(&domains, ",", &domain))
+	for (size_t i = 0; i < lengthof(services[0].domains) && domains[i] != NULL; i++)
 	{
+		Span domain = span_of(domains[i]);
 		Span rest = host;
 		Span before = text_take(&rest, host.length - Min(host.length, domain.length));
 

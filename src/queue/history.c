@@ -9,6 +9,7 @@
 #include "queue/history.h"
 #include "shmem/wakeup.h"
 #include "store/calls.h"
+#include "store/ids.h"
 
 static const struct
 {
@@ -49,6 +50,36 @@ write_row(Store *store, Row *row, Ending ending, const char *reason)
 				 row_nullable(row, HISTORY_ERROR));
 	if (kind == KIND_CALL)
 		CALL_SQL(call_ended, row_nullable(row, HISTORY_MESSAGE_ID));
+}
+
+/* As a rule an endpoint has missed nothing as new as what it now gets, and one look shows that for a run of results. */
+static bool
+may_be_missed(Store *store, const Result *result)
+{
+	static struct
+	{
+		uint64 store;
+		pg_uuid_t endpoint_id;
+		bool has_looked;
+		bool found_none;
+		pg_uuid_t since; /* the message from which it looked */
+	} run;
+
+	if (run.store != store_serial(store) || id_compare(&run.endpoint_id, result->endpoint_id) != 0)
+	{
+		run.store = store_serial(store);
+		run.endpoint_id = *result->endpoint_id;
+		run.has_looked = false;
+		return true;
+	}
+	if (!run.has_looked || (run.found_none && id_compare(result->message_id, &run.since) < 0))
+	{
+		run.since = *result->message_id;
+		STORE_SCAN(store, HISTORY_MISSED, EQUALS(UUIDPGetDatum(&run.endpoint_id)), AT_LEAST(UUIDPGetDatum(&run.since)));
+		run.found_none = store_range_is_empty(store, HISTORY_MISSED);
+		run.has_looked = true;
+	}
+	return !run.found_none;
 }
 
 /* A resend can arrive after the first delivery failed, and a request in flight after its own was cancelled. */
@@ -92,7 +123,7 @@ history_add_attempt(Store *store, const Result *result, Ending ending)
 	if (result->response.start != NULL)
 		row_set(row, HISTORY_RESPONSE_BODY, value_of_text(result->response));
 	write_row(store, row, ending, result->is_gone ? "the endpoint is gone" : "no attempts left");
-	if (result->success)
+	if (result->success && may_be_missed(store, result))
 		settle_if_missed(store, result);
 }
 

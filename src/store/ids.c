@@ -84,8 +84,15 @@ id_compare(const void *a, const void *b)
 void
 id_format(const pg_uuid_t *id, char text[ID_TEXT_SIZE])
 {
-	char *formatted = DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(id)));
+	static const size_t groups[] = {4, 2, 2, 2, 6};
+	const char *bytes = (const char *) id->data;
+	char *end = text;
 
-	memcpy(text, formatted, ID_TEXT_SIZE);
-	pfree(formatted);
+	/* Every request needs this, and uuid_out() is slow. */
+	for (size_t i = 0; i < lengthof(groups); bytes += groups[i++])
+	{
+		end += hex_encode(bytes, groups[i], end);
+		*end++ = '-';
+	}
+	end[-1] = '\0';
 }

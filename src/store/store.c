@@ -58,6 +58,7 @@ typedef struct OpenIndex
 struct Store
 {
 	Snapshot snapshot;
+	uint64 serial;
 	bool owns_snapshot;
 	Moment moment;
 	MemoryContext context;
@@ -80,12 +81,20 @@ store_try_lock(void)
 Store *
 store_open(Snapshot snapshot)
 {
+	static uint64 opened = 0;
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "vector store", ALLOCSET_DEFAULT_SIZES);
 	Store *store = MemoryContextAllocZero(context, sizeof(Store));
 
 	store->snapshot = snapshot;
 	store->context = context;
+	store->serial = ++opened;
 	return store;
+}
+
+uint64
+store_serial(const Store *store)
+{
+	return store->serial;
 }
 
 Store *
@@ -309,6 +318,21 @@ store_find(Store *store, IndexId index, const pg_uuid_t *id)
 {
 	STORE_SCAN(store, index, EQUALS(PointerGetDatum(id)));
 	return store_next(store, index);
+}
+
+bool
+store_range_is_empty(Store *store, IndexId index)
+{
+	MemoryContext caller_context = MemoryContextSwitchTo(store->context);
+	IndexScanDesc scan = store->indexes[index]->scan;
+	bool ignores_killed = scan->ignore_killed_tuples;
+	bool is_empty;
+
+	scan->ignore_killed_tuples = false;
+	is_empty = index_getnext_tid(scan, ForwardScanDirection) == NULL;
+	scan->ignore_killed_tuples = ignores_killed;
+	MemoryContextSwitchTo(caller_context);
+	return is_empty;
 }
 
 Row *

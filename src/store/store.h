@@ -54,6 +54,9 @@ extern void store_close(Store *store);
 extern Store *store_open_latest(void);
 extern Moment store_moment(const Store *store);
 
+/* No two stores of a process have the same. */
+extern uint64 store_serial(const Store *store);
+
 /* Reads see every version of the table's rows that vacuum must keep, committed or not. */
 extern Store *store_open_with_past(TableId table);
 
@@ -63,7 +66,10 @@ extern Row *store_next(Store *store, IndexId index);
 extern Row *store_previous(Store *store, IndexId index);
 extern Row *store_find(Store *store, IndexId index, const pg_uuid_t *id);
 
-/* The same for a row that was at that place in an earlier transaction.  If it still is, no index is read. */
+/* Whether the scan's range lacks even the index entry of a dead row.  That takes one descent, and uses the scan up. */
+extern bool store_range_is_empty(Store *store, IndexId index);
+
+/* store_find() for a row that was at that place in an earlier transaction.  If it still is, no index is read. */
 extern Row *store_find_again(Store *store, IndexId index, const pg_uuid_t *id, ItemPointer place);
 
 /* A value of the table's row type, which need not be stored, as a row to read. */
