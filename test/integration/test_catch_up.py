@@ -159,6 +159,16 @@ def test_a_message_that_arrives_some_other_way_is_no_longer_missed(db, receiver)
     db.wait_for("SELECT missed FROM vector_health()", 0)
 
 
+def test_resends_among_newer_messages_in_one_batch_of_results_are_no_longer_missed(db, receiver):
+    receiver.script("/", *[400] * 4, 200)
+    db.sql("SELECT vector_endpoint_create(%s, 'a', retry_schedule => '{}')", receiver.url("/"))
+    failed = send(db, 4)
+    db.wait_for("SELECT missed, pending FROM vector_health()", (4, 0))
+    newer = "SELECT vector_send('x', '{}', 'a') FROM generate_series(1, 5);"
+    db.sql(f"{newer} SELECT vector_resend(%s);" * 3, *failed[:3])
+    db.wait_for("SELECT missed, pending FROM vector_health()", (1, 0))
+
+
 def test_a_message_that_failed_twice_is_caught_up_once(db, receiver):
     receiver.script("/", 400, 400, 200)
     endpoint = db.value("SELECT vector_endpoint_create(%s, 'a', retry_schedule => '{}')", receiver.url("/"))
