@@ -160,7 +160,8 @@ class Graphile(Sender):
         env = {**self.lab.cluster.env, "PGDATABASE": self.database.name,
                "NODE_PATH": str(node_modules(PROGRAMS / "package.json")),
                "NODE_EXTRA_CA_CERTS": str(ca_file or lab.installation.authority.ca_file)}
-        self._processes = [Program(NODE, PROGRAMS / "graphile.js", url, SECRET, group, env=env) for _ in range(processes)]
+        self._processes = [Program(NODE, PROGRAMS / "graphile.js", url, SECRET, group, env=env)
+                           for _ in range(processes)]
         for process in self._processes:
             self._cleanup.callback(process.close)
             self._tell([process], "start")  # one at a time, because the first start creates the schema

@@ -88,7 +88,8 @@ def fleet(lab: Lab, report: Report) -> None:
     chain, group = Chain(), preferred_group(lab)
 
     def measure(name: str) -> Run:
-        with closing(Fleet(hosts, chain, group, IDLE_MS)) as receivers, closing(CALLERS[name](lab, receivers)) as caller:
+        with closing(Fleet(hosts, chain, group, IDLE_MS)) as receivers, \
+                closing(CALLERS[name](lab, receivers)) as caller:
             run_phase(caller, receivers, at_once, range(hosts - 1, -1, -1))
             time.sleep(IDLE_MS / 1000)
             steady = run_phase(caller, receivers, pace, skewed(hosts, paced, 1))
