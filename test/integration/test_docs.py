@@ -51,7 +51,8 @@ def anchors(text):
 
 def test_every_link_leads_somewhere_and_every_page_is_listed():
     broken = []
-    for name, text in PAGES.items():
+    beside_the_code = [*ROOT.glob("src/**/README.md"), *ROOT.glob("sql/**/README.md"), ROOT / "test/README.md"]
+    for name, text in [*PAGES.items(), *((path, path.read_text()) for path in beside_the_code)]:
         for file, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", text):
             target = (ROOT / name).parent / file if file else ROOT / name
             if not target.exists() or anchor and anchor not in anchors(target.read_text()):
@@ -61,7 +62,19 @@ def test_every_link_leads_somewhere_and_every_page_is_listed():
 
 
 def test_the_reference_has_every_function_view_and_setting(db):
+    reference = PAGES["docs/reference.md"]
     objects = db.column("SELECT DISTINCT name FROM vector_internal.members WHERE public")
-    assert [name for name in objects if not re.search(rf"\b{name}\b", PAGES["docs/reference.md"])] == []
+    assert [name for name in objects if not re.search(rf"`{name}[`(]", reference)] == []
+
     settings = db.column("SELECT substr(name, 8) FROM pg_settings WHERE name LIKE 'vector.%%'")
-    assert [name for name in settings if f"`{name}`" not in PAGES["docs/settings.md"]] == []
+    rows = re.findall(r"^\| (`.*?) \|", reference.split("\n## Settings\n")[1], re.MULTILINE)
+    assert sorted(re.findall(r"`(\w+)`", " ".join(rows))) == sorted(settings)
+
+
+def test_the_reference_gives_each_functions_arguments_in_their_order(db):
+    documented = {(name, *re.findall(r"(?:^|, )(\w+)", arguments))
+                  for name, arguments in re.findall(r"`(vector_\w+)\(([^`]*)\)`", PAGES["docs/reference.md"])}
+    routines = db.rows("""SELECT name, coalesce(proargnames[1:pronargs], '{}') AS arguments
+                          FROM vector_internal.members m JOIN pg_proc p ON (p.tableoid, p.oid) = (m.classid, m.objid)
+                          WHERE public""")
+    assert documented == {(name, *arguments) for name, arguments in routines}
