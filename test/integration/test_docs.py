@@ -68,7 +68,10 @@ def test_the_reference_has_every_function_view_and_setting(db):
 
     settings = db.column("SELECT substr(name, 8) FROM pg_settings WHERE name LIKE 'vector.%%'")
     rows = re.findall(r"^\| (`.*?) \|", reference.split("\n## Settings\n")[1], re.MULTILINE)
-    assert sorted(re.findall(r"`(\w+)`", " ".join(rows))) == sorted(settings)
+    documented = set(re.findall(r"`(\w+)`", " ".join(rows)))
+    assert set(settings) - documented == set()
+    for hidden in documented - set(settings):  # pg_settings leaves out some that hold secrets
+        db.sql(f"SHOW vector.{hidden}")
 
 
 def test_the_reference_gives_each_functions_arguments_in_their_order(db):
