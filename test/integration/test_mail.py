@@ -65,6 +65,15 @@ def test_headers_hold_any_text(cluster, smtp, encoding, name):
     assert all(len(line) <= 76 and line.isascii() and b"\n" not in line for line in mail.raw.split(b"\r\n"))
 
 
+def test_an_address_that_smtp_cannot_carry_is_refused_at_once(db):
+    longest = f"{'a' * 64}@{'b' * 63}.{'c' * 63}.{'d' * 61}"
+    for address in ("ann..lee@acme.test", ".ann@acme.test", "ann.@acme.test", "ann@acme..test", "ann@acme-.test",
+                    "ann@mx.-acme.test", longest + "d"):
+        assert "invalid email address" in str(db.error("SELECT vector_tenant_contact('a', %s)", [address]))
+    for address in ("ann.-lee-.o'neil+x@mx-1.acme.test", "root@localhost", "ann@xn--bcher-kva.test", longest):
+        assert db.value("SELECT vector_internal.clean_recipients(%s)", [address]) == [address]
+
+
 @pytest.mark.parametrize("mode", ["starttls", "tls"])
 def test_tls_and_login(db, new_smtp, authority, mode):
     server = new_smtp(**{mode: authority.server_context()}, login=("ann", "p@ss:word"))

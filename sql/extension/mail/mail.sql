@@ -12,6 +12,10 @@ BEGIN
     name := nullif(btrim(parts[1], ' "'), '');
     address := substring(btrim(coalesce(parts[2], mailbox)) COLLATE "C" FROM
         '^(?:[Mm]ailto:)?([A-Za-z0-9.!#$%&''*+/=?^_`{|}~-]{1,64}@[A-Za-z0-9](?:[A-Za-z0-9.-]{0,250}[A-Za-z0-9])?)$');
+    -- RFC 5321, 4.1.2: no empty part between dots, and no hyphen at the edge of a label.  Its path holds 254 bytes.
+    IF address COLLATE "C" ~ '^[.]|[.][.@]|@.*([.]-|-[.])' OR length(address) > 254 THEN
+        address := NULL;
+    END IF;
 END $$;
 
 -- Each element may itself be a list, as copied from a mail program.  Returns the distinct bare addresses.
