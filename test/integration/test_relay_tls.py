@@ -32,7 +32,9 @@ def app(new_module_cluster, plain_installation, installation):
 
 def test_a_relay_to_another_host_verifies_it_unless_told_otherwise(new_cluster, app, authority):
     cluster = new_cluster(start=False)
-    cluster.start(env={"HOME": str(cluster.directory)})
+    services = cluster.directory / "services.conf"
+    services.write_text(f"[shop]\nsslrootcert={authority.ca_file}\n")
+    cluster.start(env={"HOME": str(cluster.directory), "PGSERVICEFILE": str(services)})
     where = f"hostaddr=127.0.0.1 port={app.cluster.port}"
     plain = f"host={HOST} {where} dbname=shop user=vector_relay"
     db = cluster.create_database(extension="vector VERSION '0.2.0'")
@@ -54,6 +56,7 @@ def test_a_relay_to_another_host_verifies_it_unless_told_otherwise(new_cluster, 
     cluster.set(vector_ca_file="")
     assert re.search("certificate verify failed.*sslrootcert=", error_of(db, "unknown", plain))
     assert error_of(db, "named", f"{plain} sslrootcert={authority.ca_file}") is None
+    assert error_of(db, "service", f"{plain} service=shop") is None
     assert error_of(db, "lax", f"{plain} sslmode=require") is None
     assert outcome(db, "old") is outcome(db, "old require") is None
 

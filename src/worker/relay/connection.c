@@ -111,13 +111,16 @@ libpq_has_authorities(void)
 		   (get_home_path(home) && access(psprintf("%s/.postgresql/root.crt", home), F_OK) == 0);
 }
 
-/* Only for verify-full.  With a file, the mode "require" would begin to verify, and "verify-ca" trust any site. */
+/*
+ * Only for verify-full.  With a file, the mode "require" would begin to verify, and "verify-ca" trust any site.  Not
+ * for a service, whose own sslrootcert ours would override.
+ */
 const char *
 connection_default_authorities(const char *connection)
 {
 	PQconninfoOption *options = PQconninfoParse(connection, NULL);
 	bool lacks_them = options != NULL && strcmp(option(options, "sslmode"), "verify-full") == 0 &&
-					  option(options, "sslrootcert")[0] == '\0';
+					  option(options, "sslrootcert")[0] == '\0' && option(options, "service")[0] == '\0';
 
 	PQconninfoFree(options);
 	return lacks_them && !libpq_has_authorities() ? trust_file() : NULL;
