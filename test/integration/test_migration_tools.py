@@ -1,6 +1,7 @@
 """The outbox's script as a migration, written as docs/applications.md says and run by each tool's own command.
 
-Prisma is missing: its migration engine is in no package registry.
+Prisma's native engine is in no package registry, so its WebAssembly engine runs the migration's file with "db execute".
+Its "migrate deploy" fails on any migration, since the driver adapter cannot read the type "name".
 """
 
 import re
@@ -29,6 +30,20 @@ def knex(project):
     return [node_modules() / ".bin/knex", "migrate:latest"]
 
 
+def prisma(project):
+    (project / "migrations/1_outbox").mkdir()
+    shutil.copy(OUTBOX, project / "migrations/1_outbox/migration.sql")
+    # With this engineType and an adapter, Prisma downloads no engine.
+    (project / "schema.prisma").write_text(
+        'datasource db {\n provider = "postgresql"\n url = "postgresql://"\n}\n'
+        'generator client {\n provider = "prisma-client-js"\n engineType = "client"\n}\n')
+    (project / "prisma.config.ts").write_text(
+        'import { PrismaPg } from "@prisma/adapter-pg";\n'
+        'export default { experimental: { adapter: true }, engine: "js", adapter: async () => new PrismaPg({}) };')
+    return ["env", "CHECKPOINT_DISABLE=1", node_modules() / ".bin/prisma", "db", "execute", "--schema=schema.prisma",
+            "--file=migrations/1_outbox/migration.sql"]
+
+
 def django(project):
     (project / "migrations/__init__.py").touch()
     (project / "migrations/0001_outbox.py").write_text(
@@ -52,7 +67,7 @@ def alembic(project):
     return [sys.executable, "-m", "alembic", "upgrade", "head"]
 
 
-@pytest.mark.parametrize("tool", [knex, django, alembic])
+@pytest.mark.parametrize("tool", [knex, prisma, django, alembic])
 def test_the_script_runs_as_a_migration(app, tmp_path, tool):
     db = create_application(app.cluster, script="SELECT")
     (tmp_path / "migrations").mkdir()
