@@ -61,8 +61,10 @@ def test_a_preview_reads_and_returns_little(db, acme):
     assert row["body"] is None and "makes a body of more than" in row["error"]
 
 
-def test_a_sealed_template_is_not_for_a_read_only_token(db, receiver):
-    use_keys(db.cluster, b64encode(os.urandom(32)).decode())
+@pytest.mark.parametrize("sealed", [False, True])
+def test_a_template_is_not_for_a_read_only_token(db, receiver, sealed):
+    if sealed:
+        use_keys(db.cluster, b64encode(os.urandom(32)).decode())
     endpoint = db.value("SELECT vector_endpoint_create(%s, 'acme')", receiver.url())
     db.sql("""SELECT vector_endpoint_set_format(%s, template => '{"key": "sesame"}'), vector_send('a', '{}', 'acme')""",
            endpoint)

@@ -63,12 +63,11 @@ BEGIN
     END LOOP;
 END $$;
 
--- A template that is sealed counts as a secret, which a read-only token cannot read.
+-- A template may hold an API key, and so counts as a secret, which a read-only token cannot read.
 CREATE FUNCTION vector_internal.hides_template(token vector_internal.portal_tokens, endpoint_id uuid) RETURNS boolean
     LANGUAGE sql
     RETURN CASE WHEN (token).read_only
-                THEN vector_internal.sealed_template((vector_internal.find_endpoint(endpoint_id, NULL)).template)
-                     IS NOT NULL ELSE false END;
+                THEN (vector_internal.find_endpoint(endpoint_id, NULL)).template IS NOT NULL ELSE false END;
 
 CREATE FUNCTION vector_internal.shown_to(token vector_internal.portal_tokens, e vector_internal.portal_endpoint)
     RETURNS vector_internal.portal_endpoint LANGUAGE sql
