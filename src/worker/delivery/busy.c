@@ -12,7 +12,7 @@
 #include "shmem/registry.h"
 #include "worker/delivery/busy.h"
 
-#define REPORT_INTERVAL_US (USECS_PER_SEC / 2)
+#define REPORT_INTERVAL_US (0.5 * USECS_PER_SEC)
 
 /* What happened this long ago has 1/e of its weight left. */
 #define MEMORY_US (30.0 * USECS_PER_SEC)
