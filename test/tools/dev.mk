@@ -1,8 +1,8 @@
 # Goals that work on private clusters and install nothing of the extension
 # system-wide.  docs/development.md describes them.
 
-DEV_GOALS = demo psql portal test browser test-libcurl test-arm64 test-packages sanitize valgrind soak fuzz bench \
-	lint format dist deb release
+DEV_GOALS = demo psql portal test test-builds browser test-libcurl test-arm64 test-packages sanitize valgrind soak \
+	fuzz bench lint format dist deb release
 .PHONY: $(DEV_GOALS)
 
 # $(call within,GROUPS) COMMAND: install those groups of dependencies, then run
@@ -27,14 +27,19 @@ portal:
 browser:
 	$(call within,server test browser) $(DEV_PYTHON) -m pytest $(or $(T),browser)
 
-# BRIEF=1 leaves these out, for a second version of PostgreSQL.  They are about programs and protocols other than it.
-ABOUT_OTHER_PROGRAMS = --deselect=packaging/test_source.py --deselect=packaging/test_update.py \
-	$(patsubst %,--deselect=integration/test_%.py,answers applications chat contacts demo formats mail migration_tools \
-	moving_in network network_limits network_oauth2 network_sessions network_tls network_tracing poll_http poll_recipes \
-	providers saturation schemes)
+# These compile the sources several times over.
+BUILDS = packaging/test_deb.py packaging/test_source.py
+
+# BRIEF=1 runs only these, which go deepest into the C.  CI has no time for more on a second server or a second build.
+CORE = test_regress.py test_unit.py packaging/test_update_script.py $(patsubst %,integration/test_%.py,answers callbacks \
+	chat contract counts filters formats labels network_sessions network_tls poll relay schemes scopes sealing send \
+	send_isolation signing stress transactions trigger turns)
 
 test:
-	$(call within,server test) $(PYTEST) $(if $(BRIEF),$(ABOUT_OTHER_PROGRAMS))
+	$(call within,server test) $(PYTEST) $(if $(T),,$(if $(BRIEF),$(CORE),$(BUILDS:%=--deselect=%)))
+
+test-builds:
+	$(call within,server test) $(PYTEST) $(if $(T),,$(BUILDS))
 
 test-libcurl:
 	$(call within,server test libcurl) $(DEV_PYTHON) -m pytest \
@@ -59,7 +64,7 @@ NOT_SANITIZED = access alerts applications audit breaks catalogue catch_up conta
 
 sanitize:
 	$(call within,server test) env VECTOR_SANITIZE=1 $(PYTEST) \
-		$(if $(T),,--deselect=packaging/ $(NOT_SANITIZED:%=--deselect=integration/test_%.py))
+		$(if $(T),,$(if $(BRIEF),$(CORE),--deselect=packaging/ $(NOT_SANITIZED:%=--deselect=integration/test_%.py)))
 
 soak:
 	$(call within,server test) env VECTOR_FAULTS=$(or $(FAULTS),1000) \
