@@ -73,6 +73,22 @@ BEGIN
     END LOOP;
 END $$;
 
+-- A tenant's deliveries of a few minutes are among its own rows since then, and among all tenants' of that slot.
+-- Returns whether the latter are fewer.  A small tenant does not even look at the others' counts.
+CREATE FUNCTION vector_internal.outweighs_slot(scope text, at timestamptz) RETURNS boolean
+    LANGUAGE plpgsql STABLE @by_index@ AS $$
+DECLARE
+    own constant bigint := (SELECT sum(c.succeeded + c.failed + c.cancelled) FROM vector_internal.scoped_usage_counts c
+                            WHERE c.tenant = scope AND c.slot >= at);
+    start constant timestamptz := vector_internal.slot(at);
+BEGIN
+    IF (own > 10000) IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    RETURN own > (SELECT coalesce(sum(c.succeeded + c.failed + c.cancelled), 0)
+                  FROM vector_internal.scoped_usage_counts c WHERE c.slot = start);
+END $$;
+
 -- How many messages (the status 'sent') and deliveries were created.  The rows are to be added up.
 CREATE FUNCTION vector_internal.statuses_of(scope text, since timestamptz, until timestamptz)
     RETURNS TABLE (slot timestamptz, tenant text, status text, weight bigint)
@@ -82,6 +98,7 @@ CREATE FUNCTION vector_internal.statuses_of(scope text, since timestamptz, until
 DECLARE
     counted constant timestamptz := vector_internal.counted_until();
     ids constant uuid[] := vector_internal.destinations_of(scope);
+    by_id boolean;
     first timestamptz;
     last timestamptz;
     part record;
@@ -123,6 +140,7 @@ BEGIN
         UNION ALL
         SELECT greatest(first, counted), last, false WHERE greatest(first, counted) < last
     LOOP
+        by_id := coalesce(scope, '') = '' OR vector_internal.outweighs_slot(scope, part.start);
         RETURN QUERY
         SELECT vector_internal.slot(m.created_at), m.tenant, 'sent', count(*) FROM vector_internal.scoped_sends m
         WHERE CASE WHEN scope <> '' THEN m.created_at >= part.start AND m.created_at < part.stop
@@ -130,17 +148,17 @@ BEGIN
           AND vector_internal.in_scope(m.tenant, scope) AND (part.ragged OR m.tallied_at IS NULL)
         GROUP BY 1, 2
         UNION ALL
-        -- For one tenant, the planner chooses between its rows since then and all tenants' of these minutes.
         SELECT vector_internal.slot(vector_internal.id_time(e.delivery_id)), e.tenant, e.status, count(*)
         FROM vector_internal.scoped_endings e
-        WHERE part.ragged AND e.status IS NOT NULL AND vector_internal.in_scope(e.tenant, scope)
+        WHERE part.ragged AND e.status IS NOT NULL
           AND e.delivery_id >= vector_internal.id_floor(part.start)
           AND e.delivery_id < vector_internal.id_floor(part.stop)
-          AND (scope IS NULL OR e.logged_at >= part.start - interval '1 hour')
+          AND CASE WHEN by_id THEN vector_internal.in_scope(e.tenant, scope) IS TRUE
+                   ELSE e.tenant = scope AND e.logged_at >= part.start - interval '1 hour' END
         GROUP BY 1, 2, 3;
     END LOOP;
 END $$;
 
 CALL vector_setup.allow('any reader', 'scoped_attempt_counts', 'scoped_usage_counts', 'scoped_tallies', 'scoped_attempts',
                         'scoped_endings', 'scoped_sends', 'counted_until', 'window_edge', 'next_slot', 'ragged_ends',
-                        'attempts_of', 'statuses_of');
+                        'attempts_of', 'outweighs_slot', 'statuses_of');

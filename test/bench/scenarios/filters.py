@@ -49,8 +49,7 @@ def compare_sizes(lab: Lab, report: Report, what: str, job: Job, small: int, sta
     report.at_most(f"{what}, ten times as many / as few", costs[1] / costs[0], GROWTH)
 
 
-def in_one_transaction(lab: Lab, report: Report) -> None:
-    messages = lab.size(500, 20)
+def in_one_transaction(lab: Lab, report: Report, messages: int) -> None:
     templates = {"ten ordinary filters": '$.items[*] ? (@.sku == "s2699" && @.quantity <= #)',
                  "ten quadratic filters": "$.items[*].sku == $.items[*].type() || $.n == #"}
     seconds = []
@@ -61,7 +60,7 @@ def in_one_transaction(lab: Lab, report: Report) -> None:
             took, _ = measure(session, f"{send} FROM generate_series(1, {messages})")
             verify(f"deliveries for {what}", session.value("SELECT count(*) FROM vector_deliveries"), 10 * messages)
         seconds.append(report.figure(f"seconds for {messages} messages in one transaction, {what}", [took]))
-    report.at_most("in one transaction, quadratic filters / ordinary ones", seconds[1] / seconds[0], 3)
+    report.at_most(f"{messages} in one transaction, quadratic filters / ordinary ones", seconds[1] / seconds[0], 3)
 
 
 def filters(lab: Lab, report: Report) -> None:
@@ -70,7 +69,8 @@ def filters(lab: Lab, report: Report) -> None:
     Memory is the sending backend's own (RssAnon).  Each costly filter must leave a dead letter.
     """
     lab.cluster.set(vector_enabled=False)
-    in_one_transaction(lab, report)
+    for messages in lab.size([500, 5000], [20]):
+        in_one_transaction(lab, report, messages)
     endpoints = lab.size(500, 20)
     compare_sizes(lab, report, "ordinary filters", with_filters('$.items[*] ? (@.sku == "s2699" && @.quantity <= #)'),
                   endpoints, "pending")
