@@ -15,13 +15,15 @@ CREATE VIEW vector_internal.missed AS
     WHERE h.kind = vector_internal.kind('webhook') AND (h.attempted OR h.cause IS NULL)
       AND (h.status = 'failed' OR h.status = 'cancelled' AND h.error = 'the endpoint was disabled');
 
+-- Here and below, BETWEEN keeps the endpoint in the order, which the index of all messages then cannot give.
 CREATE VIEW vector_internal.scoped_missed WITH (security_barrier) AS
     SELECT e.id AS endpoint_id, figures.missed, vector_internal.id_time(figures.first_id) AS oldest_missed_at
     FROM vector_internal.endpoints e,
          LATERAL (SELECT count(*) AS missed,
-                         (SELECT m.message_id FROM vector_internal.missed m WHERE m.endpoint_id = e.id
-                          ORDER BY m.message_id LIMIT 1) AS first_id
-                  FROM (SELECT DISTINCT m.message_id FROM vector_internal.missed m WHERE m.endpoint_id = e.id) d
+                         (SELECT m.message_id FROM vector_internal.missed m WHERE m.endpoint_id BETWEEN e.id AND e.id
+                          ORDER BY m.endpoint_id, m.message_id LIMIT 1) AS first_id
+                  FROM (SELECT DISTINCT m.endpoint_id, m.message_id FROM vector_internal.missed m
+                        WHERE m.endpoint_id BETWEEN e.id AND e.id) d
                  ) figures
     WHERE vector_internal.may_see(e.tenant, vector_internal.kind('webhook')) AND e.deleted_at IS NULL;
 
@@ -42,8 +44,9 @@ CREATE FUNCTION vector_internal.count_missed(endpoint_id uuid, at_most int, OUT 
     LANGUAGE plpgsql STABLE @by_index@ SET enable_bitmapscan = off SET enable_hashagg = off AS $$
 BEGIN
     SELECT count(*), min(vector_internal.id_time(d.message_id)) INTO missed, oldest_missed_at
-    FROM (SELECT DISTINCT m.message_id FROM vector_internal.missed m WHERE m.endpoint_id = count_missed.endpoint_id
-          ORDER BY m.message_id LIMIT at_most) d;
+    FROM (SELECT DISTINCT m.endpoint_id, m.message_id FROM vector_internal.missed m
+          WHERE m.endpoint_id BETWEEN count_missed.endpoint_id AND count_missed.endpoint_id
+          ORDER BY m.endpoint_id, m.message_id LIMIT at_most) d;
 END $$;
 
 -- Settles failed or cancelled deliveries, given their rows with the status.  An attempt keeps its own cause, so its
