@@ -117,3 +117,14 @@ def test_a_poller_gets_what_was_sent_or_leased_across_a_step_back(db, clock):
     rows = []
     wait_until(lambda: rows.extend(fetcher.poll()) or len(rows) == 2)
     assert sorted(numbers(rows)) == [1, 2]
+
+
+def test_catching_up_sends_what_failed_before_a_step_back(db, receiver, clock):
+    endpoint_id = endpoint(db, receiver, ", retry_schedule => '{}'")
+    receiver.script("/", 400, 200)
+    db.sql(SEND)
+    db.wait_for("SELECT missed FROM vector_health()", 1)
+    clock.set(-86400)
+
+    assert db.value("SELECT requeued FROM vector_reenable_and_recover(%s)", endpoint_id) == 1
+    db.wait_for("SELECT status FROM vector_deliveries", "succeeded")

@@ -36,7 +36,8 @@ BEGIN
 END $$;
 
 -- One delivery for each of the at_most messages that an endpoint missed after a given one.  last is where to go on,
--- or null at the end.  It leaves out what is on its way again, and what has failed once more since the asking.
+-- or null at the end.  It leaves out what is on its way again, and what has failed once more since the asking;
+-- a failure in the future is from before the clock was set back.
 -- repeats are the rows of those messages' other missed deliveries, which a resend can leave.
 CREATE FUNCTION vector_internal.find_missed(endpoint_id uuid, asked_at timestamptz, since timestamptz, after uuid,
                                             at_most int, OUT delivery_ids uuid[], OUT repeats tid[], OUT last uuid)
@@ -57,7 +58,7 @@ BEGIN
         WHERE m.endpoint_id = endpoint_id AND m.message_id > after
           AND m.message_id <= coalesce(last, vector_internal.id_floor('infinity'))
           AND (m.delivery_id < vector_internal.id_floor(since)) IS NOT TRUE
-          AND (m.status = 'cancelled' OR m.logged_at <= asked_at)
+          AND (m.status = 'cancelled' OR m.logged_at NOT BETWEEN asked_at AND (SELECT clock_timestamp()))
           AND NOT EXISTS (SELECT FROM vector_internal.queue q
                           WHERE q.message_id = m.message_id AND q.endpoint_id IS NOT DISTINCT FROM endpoint_id OFFSET 0)
     ) f;
