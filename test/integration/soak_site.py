@@ -7,7 +7,7 @@ from operating import worker_pids
 from relaying import connection_to, create_application, set_lease
 from settable_clock import SettableClock
 
-from harness import Cluster, Database, Installation, Receiver
+from harness import Cluster, Database, Installation, Receiver, wait_until
 from harness.cluster import find_crash
 
 SETTINGS = {
@@ -28,6 +28,7 @@ class Site:
     def __init__(self, installation: Installation, receiver: Receiver, rng: random.Random) -> None:
         self.receiver = receiver
         self.rng = rng
+        self.customer_is_down = False
         self.clock = SettableClock(installation)
         self.primary = self.clock.start(Cluster(installation, None, **SETTINGS))
         self.name = self.primary.create_database().name
@@ -110,7 +111,33 @@ class Site:
         self.primary.run("pg_repack", *(f"--table=vector_internal.{table}"
                                         for table in ("queue", "messages", "history", "tasks", "runs")), self.name)
 
+    def break_customer(self) -> None:
+        self.customer_is_down = True
+
+    def disable_customer(self) -> None:
+        self.db.sql("SELECT vector_endpoint_disable(id) FROM vector_endpoints WHERE tenant = 'returning'")
+
+    def catch_up(self) -> None:
+        """The customer's server may not be fixed, and further faults meet what this begins."""
+        self.db.sql("SELECT vector_reenable_and_recover(id) FROM vector_endpoints WHERE tenant = 'returning'")
+
+    def mend_customer(self) -> None:
+        """The customer fixes the server, and asks until health says that nothing is missed."""
+        def is_fine() -> bool:
+            self.catch_up()
+            return self.db.value("""SELECT missed = 0 AND NOT EXISTS (SELECT FROM vector_deliveries d
+                                        WHERE d.tenant = h.tenant AND d.status = 'pending' AND d.attempts > 0)
+                                    FROM vector_health(tenant => 'returning') h""")
+
+        self.customer_is_down = False
+        wait_until(is_fine, 60, "the customer to catch up")
+
+    def count(self) -> None:
+        self.db.sql("SELECT vector_internal.count_towards(clock_timestamp())")
+
     def expire(self) -> None:
+        """What is missed would go too."""
+        self.mend_customer()
         self.db.sql("SELECT vector_retention('0', force => true)")
 
 
@@ -123,5 +150,5 @@ RESTARTS: dict[Fault, int] = {
 }
 DISTURBANCES: dict[Fault, int] = {
     Site.terminate_launcher: 1, Site.drop_connections: 3, Site.set_clock: 4, Site.repack: 1, Site.expire: 1,
-    Site.start_second_puller: 1,
+    Site.start_second_puller: 1, Site.break_customer: 1, Site.disable_customer: 1, Site.catch_up: 2, Site.count: 2,
 }

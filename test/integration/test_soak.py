@@ -24,7 +24,7 @@ SEED = int(os.environ.get("VECTOR_SEED", 1))
 
 # Where each kind of row in the ledger must arrive.
 PATHS = {"healthy": ["/a", "/b"], "flow": ["/reserve", "/charge"], "hostile": [], "relayed": ["/relayed"],
-         "polled": ["poll"]}
+         "polled": ["poll"], "returning": ["/returning"]}
 
 MISBEHAVIOUR = [Answer(hang=True), Answer(drop=True), Answer(body="x" * 4096, endless=True), Answer(raw=b"\0nonsense"),
                 Answer(429, headers={"Retry-After": "3600"}), Answer(500), Answer(delay=0.05)]
@@ -35,6 +35,7 @@ START = {
     "healthy": "vector_send('order.paid', %s::json, 'healthy')",
     "hostile": "vector_send('order.paid', %s::json, 'hostile')",
     "relayed": "vector_send('order.paid', %s::json, 'relayed')",
+    "returning": "vector_send('order.paid', %s::json, 'returning')",
     "polled": "vector_send('order.paid', %s::json, 'polled', ordering_key => nullif(trunc(random() * 3), 0)::text)",
     "flow": "vector_workflow_start('flow', %s::jsonb, tenant => 'healthy')",
 }
@@ -66,6 +67,7 @@ def set_up(db, app, receiver, hostile):
     db.sql("SELECT vector_endpoint_create(%s, 'relayed')", receiver.url("/relayed"))
     db.sql("SELECT vector_endpoint_create(url, 'healthy') FROM unnest(%s) url", [*map(receiver.url, PATHS["healthy"])])
     db.sql("SELECT vector_endpoint_create('poll', 'polled')")
+    db.sql("SELECT vector_endpoint_create(%s, 'returning', retry_schedule => '{20ms,20ms}')", receiver.url("/returning"))
     define(db, *({"name": path[1:], "call": receiver.url(path), "retries": 50} for path in PATHS["flow"]))
     create = "SELECT vector_endpoint_create(%s, 'hostile', timeout => '100 ms', retry_schedule => '{20ms}')"
     for number in range(len(MISBEHAVIOUR)):
@@ -119,8 +121,8 @@ def choose_faults(rng, can_repack):
 def run(site, faults, arrivals, receivers):
     """Returns the commits that were acknowledged, and the spans of time in which something was restarting."""
     acknowledged, restarts, numbers = set(), [], itertools.count(1)
-    kinds_by_commit = {"on": ["healthy"] * 3 + ["flow", "relayed", "polled"],
-                       "off": ["healthy"] * 6 + ["flow", "hostile", "relayed", "polled"]}
+    kinds_by_commit = {"on": ["healthy"] * 3 + ["flow", "relayed", "polled", "returning"],
+                       "off": ["healthy"] * 6 + ["flow", "hostile", "relayed", "polled", "returning"]}
     senders = [partial(send, site, random.Random(site.rng.random()), numbers, kinds, commit, acknowledged)
                for commit, kinds in kinds_by_commit.items()]
     with repeating(*senders, pause=0.01):
@@ -148,11 +150,24 @@ def p99_ms_outside(restarts, spans):
     return 1000 * delays[len(delays) * 99 // 100], len(delays)
 
 
+def miscounted(db, ledger):
+    """The tenants whose usage is not what the ledger says, though retention has deleted most of their log."""
+    sent = Counter(ledger.values())
+    expected = {kind: (sent[kind], sent[kind] * len(PATHS[kind]), sent[kind] * len(PATHS[kind]), 0)
+                for kind in ("healthy", "polled", "returning")}
+    usage = db.rows("""SELECT tenant, sum(messages)::int AS messages, sum(deliveries)::int AS deliveries,
+                              sum(succeeded)::int AS succeeded, sum(failed)::int AS failed
+                       FROM vector_usage(now() - interval '3 days', now() + interval '3 days') GROUP BY tenant""")
+    counted = {row.tenant: row[1:] for row in usage}
+    return {kind: (counted.get(kind), figures) for kind, figures in expected.items() if counted.get(kind) != figures}
+
+
 def test_nothing_is_lost_invented_or_sent_under_two_ids(installation, new_receiver, capsys):
     receiver, hostile, arrivals = new_receiver(), new_receiver(), Arrivals()
     receiver.script("*", arrivals.note)
     hostile.script("*", arrivals.note)
     site = Site(installation, receiver, random.Random(SEED))
+    receiver.script("/returning", lambda request: 400 if site.customer_is_down else arrivals.note(request))
     try:
         can_repack = installation.has_extension("pg_repack")
         if can_repack:
@@ -162,12 +177,14 @@ def test_nothing_is_lost_invented_or_sent_under_two_ids(installation, new_receiv
         pollers = [partial(poll, site, random.Random(site.rng.random()), arrivals) for _ in range(2)]
         with repeating(*pollers, pause=0.05):
             acknowledged, restarts = run(site, faults, arrivals, (receiver, hostile))
+            site.mend_customer()
 
             ledger = dict(site.db.rows("TABLE ledger") + site.app.rows("TABLE ledger"))
             expected = {(n, path) for n, kind in ledger.items() for path in PATHS[kind]}
             with suppress(TimeoutError):
                 wait_until(lambda: all(key in arrivals.ids for key in expected), 120)
-                site.db.wait_for("SELECT count(*) FROM vector_backlog WHERE tenant = 'polled'", 0)
+                site.db.wait_for("SELECT count(*) FROM vector_backlog WHERE tenant <> 'hostile'", 0)
+        wrong_counts = miscounted(site.db, ledger)
         stuck = site.db.rows("SELECT * FROM vector_deliveries WHERE tenant = 'polled' AND status <> 'succeeded'")
     finally:
         site.app.cluster.destroy()
@@ -181,8 +198,9 @@ def test_nothing_is_lost_invented_or_sent_under_two_ids(installation, new_receiv
         kinds = ", ".join(f"{count} {name}" for name, count in Counter(f.__name__ for f in faults).most_common())
         with capsys.disabled():
             print(f"\nseed {SEED}, {len(faults)} faults: {kinds}\n{len(expected)} deliveries and calls expected: "
-                  f"{len(lost)} lost, {len(phantom)} phantom, {len(under_two_ids)} under two ids\n"
+                  f"{len(lost)} lost, {len(phantom)} phantom, {len(under_two_ids)} under two ids, "
+                  f"{len(wrong_counts)} tenants miscounted\n"
                   f"the healthy tenant's p99 outside restarts: {p99:.0f} ms, of {timed} deliveries")
     assert acknowledged and set(ledger.values()) == set(PATHS)
     assert (lost, phantom, under_two_ids) == (set(), set(), set())
-    assert stuck == []
+    assert (stuck, wrong_counts) == ([], {})
