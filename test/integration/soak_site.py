@@ -29,6 +29,7 @@ class Site:
         self.receiver = receiver
         self.rng = rng
         self.customer_is_down = False
+        self.cancelled: set[str] = set()  # the customer's deliveries that were in flight when it was disabled
         self.clock = SettableClock(installation)
         self.primary = self.clock.start(Cluster(installation, None, **SETTINGS))
         self.name = self.primary.create_database().name
@@ -125,12 +126,16 @@ class Site:
         """The customer fixes the server, and asks until health says that nothing is missed."""
         def is_fine() -> bool:
             self.catch_up()
-            return self.db.value("""SELECT missed = 0 AND NOT EXISTS (SELECT FROM vector_deliveries d
-                                        WHERE d.tenant = h.tenant AND d.status = 'pending' AND d.attempts > 0)
-                                    FROM vector_health(tenant => 'returning') h""")
+            return self.db.value("""
+                SELECT h.missed = 0 AND NOT e.catching_up AND NOT EXISTS (
+                    SELECT FROM vector_deliveries WHERE tenant = 'returning' AND status = 'pending' AND attempts > 0)
+                FROM vector_health(tenant => 'returning') h JOIN vector_endpoints e ON e.id = h.endpoint_id""")
 
         self.customer_is_down = False
         wait_until(is_fine, 60, "the customer to catch up")
+        self.cancelled.update(self.db.column("""
+            SELECT id FROM vector_deliveries d WHERE tenant = 'returning' AND status = 'cancelled'
+              AND EXISTS (SELECT FROM vector_attempts a WHERE a.delivery_id = d.id AND a.success OFFSET 0)"""))
 
     def count(self) -> None:
         self.db.sql("SELECT vector_internal.count_towards(clock_timestamp())")

@@ -150,14 +150,14 @@ def p99_ms_outside(restarts, spans):
     return 1000 * delays[len(delays) * 99 // 100], len(delays)
 
 
-def miscounted(db, ledger):
+def miscounted(site, ledger):
     """The tenants whose usage is not what the ledger says, though retention has deleted most of their log."""
     sent = Counter(ledger.values())
-    expected = {kind: (sent[kind], sent[kind] * len(PATHS[kind]), sent[kind] * len(PATHS[kind]), 0)
-                for kind in ("healthy", "polled", "returning")}
-    usage = db.rows("""SELECT tenant, sum(messages)::int AS messages, sum(deliveries)::int AS deliveries,
-                              sum(succeeded)::int AS succeeded, sum(failed)::int AS failed
-                       FROM vector_usage(now() - interval '3 days', now() + interval '3 days') GROUP BY tenant""")
+    expected = {kind: (sent[kind], sent[kind] * len(PATHS[kind]), sent[kind] * len(PATHS[kind]) - cancelled, 0)
+                for kind, cancelled in {"healthy": 0, "polled": 0, "returning": len(site.cancelled)}.items()}
+    usage = site.db.rows("""SELECT tenant, sum(messages)::int AS messages, sum(deliveries)::int AS deliveries,
+                                   sum(succeeded)::int AS succeeded, sum(failed)::int AS failed
+                            FROM vector_usage(now() - interval '3 days', now() + interval '3 days') GROUP BY tenant""")
     counted = {row.tenant: row[1:] for row in usage}
     return {kind: (counted.get(kind), figures) for kind, figures in expected.items() if counted.get(kind) != figures}
 
@@ -184,7 +184,7 @@ def test_nothing_is_lost_invented_or_sent_under_two_ids(installation, new_receiv
             with suppress(TimeoutError):
                 wait_until(lambda: all(key in arrivals.ids for key in expected), 120)
                 site.db.wait_for("SELECT count(*) FROM vector_backlog WHERE tenant <> 'hostile'", 0)
-        wrong_counts = miscounted(site.db, ledger)
+        wrong_counts = miscounted(site, ledger)
         stuck = site.db.rows("SELECT * FROM vector_deliveries WHERE tenant = 'polled' AND status <> 'succeeded'")
     finally:
         site.app.cluster.destroy()
