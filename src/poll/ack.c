@@ -55,7 +55,7 @@ is_in_scope(Store *store, const Row *delivery, FunctionCallInfo fcinfo, pg_uuid_
 static bool
 acknowledge(Settlement *settlement, const pg_uuid_t *id, FunctionCallInfo fcinfo, pg_uuid_t *admitted)
 {
-	Row *delivery = store_find(settlement->store, QUEUE_BY_ID, id);
+	Row *delivery = store_find_in_turn(settlement->store, QUEUE_BY_ID, id);
 
 	if (delivery == NULL || !is_held(delivery, settlement->now) ||
 		!is_in_scope(settlement->store, delivery, fcinfo, admitted))

@@ -164,7 +164,7 @@ consider(Poll *poll, Row *delivery)
 
 	if (store_row_is_contended(delivery) || waits_in_line(poll, delivery))
 		return true;
-	message = store_find(poll->store, MESSAGES_BY_ID, row_uuid(delivery, QUEUE_MESSAGE_ID));
+	message = store_find_in_turn(poll->store, MESSAGES_BY_ID, row_uuid(delivery, QUEUE_MESSAGE_ID));
 	if (message == NULL || store_row_is_own(message))
 		return true;
 	if (!is_safe(poll, delivery) || (row_time(delivery, QUEUE_DUE_AT) != DUE_TEST && !take_turn(poll)))

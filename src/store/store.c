@@ -41,7 +41,7 @@ typedef struct OpenTable
 {
 	Relation relation;
 	Writer *writer;
-	Row *found_again;
+	Row *fetched;
 	BlockNumber blocks; /* known to exist */
 	Row **appended;		/* APPEND_BATCH of them */
 	int appended_count;
@@ -53,6 +53,8 @@ typedef struct OpenIndex
 	IndexScanDesc scan;
 	Row *row;
 	ScanKeyData keys[MAX_BOUNDS];
+	ItemPointerData next_place; /* after the row that store_find_in_turn() found last */
+	bool found_in_turn;			/* that row followed the one before */
 } OpenIndex;
 
 struct Store
@@ -335,26 +337,57 @@ store_range_is_empty(Store *store, IndexId index)
 	return is_empty;
 }
 
+/* NULL unless that row is there.  The block must exist. */
+static Row *
+fetch_at(Store *store, IndexId index, const pg_uuid_t *id, ItemPointer place)
+{
+	OpenTable *table = &store->tables[catalog_indexed_table(index)];
+
+	if (table->fetched == NULL)
+	{
+		MemoryContext caller_context = MemoryContextSwitchTo(store->context);
+
+		table->fetched = table_slot_create(table->relation, &store->rows);
+		MemoryContextSwitchTo(caller_context);
+	}
+	if (!table_tuple_fetch_row_version(table->relation, place, store->snapshot, table->fetched))
+		return NULL;
+	slot_getallattrs(table->fetched);
+	return memcmp(row_uuid(table->fetched, catalog_index_key(index, 0)), id, UUID_LEN) == 0 ? table->fetched : NULL;
+}
+
 Row *
 store_find_again(Store *store, IndexId index, const pg_uuid_t *id, ItemPointer place)
 {
 	OpenTable *table = open_table(store, catalog_indexed_table(index), AccessShareLock);
+	Row *row;
 
-	if (table->found_again == NULL)
-	{
-		table->found_again = table_slot_create(table->relation, &store->rows);
+	if (table->blocks == 0)
 		table->blocks = RelationGetNumberOfBlocks(table->relation);
-	}
 
 	/* The table may have been rewritten since, and the place be gone or another row's. */
-	if (ItemPointerGetBlockNumber(place) < table->blocks &&
-		table_tuple_fetch_row_version(table->relation, place, store->snapshot, table->found_again))
-	{
-		slot_getallattrs(table->found_again);
-		if (memcmp(row_uuid(table->found_again, catalog_index_key(index, 0)), id, UUID_LEN) == 0)
-			return table->found_again;
-	}
-	return store_find(store, index, id);
+	row = ItemPointerGetBlockNumber(place) < table->blocks ? fetch_at(store, index, id, place) : NULL;
+	return row != NULL ? row : store_find(store, index, id);
+}
+
+/* A wrong guess costs a fifth of a search, so there is none until rows have come in turn.  See also scan_snapshot(). */
+Row *
+store_find_in_turn(Store *store, IndexId index, const pg_uuid_t *id)
+{
+	OpenIndex *open = store->indexes[index];
+	Row *row = NULL;
+	OffsetNumber offset;
+
+	if (open != NULL && open->found_in_turn && !IsolationIsSerializable())
+		row = fetch_at(store, index, id, &open->next_place);
+	if (row == NULL && (row = store_find(store, index, id)) == NULL)
+		return NULL;
+
+	open = store->indexes[index];
+	offset = ItemPointerGetOffsetNumber(&row->tts_tid);
+	open->found_in_turn = offset == FirstOffsetNumber || offset == ItemPointerGetOffsetNumberNoCheck(&open->next_place);
+	ItemPointerSet(&open->next_place, ItemPointerGetBlockNumber(&row->tts_tid), OffsetNumberNext(offset));
+	return row;
 }
 
 Row *

@@ -72,6 +72,9 @@ extern bool store_range_is_empty(Store *store, IndexId index);
 /* store_find() for a row that was at that place in an earlier transaction.  If it still is, no index is read. */
 extern Row *store_find_again(Store *store, IndexId index, const pg_uuid_t *id, ItemPointer place);
 
+/* store_find() for one of a series of rows that were often written one after another.  Then no index is read. */
+extern Row *store_find_in_turn(Store *store, IndexId index, const pg_uuid_t *id);
+
 /* A value of the table's row type, which need not be stored, as a row to read. */
 extern Row *store_row_of(Store *store, TableId table, Datum record);
 

@@ -91,7 +91,7 @@ build_rest(void *argument)
 		if (lane == NULL || attempt->lane != lane)
 			endpoint = store_find(store, ENDPOINTS_BY_ID, &attempt->lane->id);
 		lane = attempt->lane;
-		message = store_find(store, MESSAGES_BY_ID, &attempt->message_id);
+		message = store_find_in_turn(store, MESSAGES_BY_ID, &attempt->message_id);
 
 		if (lane->sealed || *lane_tenant_building_us(attempt->lane, builder->round) > TENANT_SLICE_US)
 			attempt_put_back(attempt);
