@@ -47,6 +47,7 @@
 
 #if PG_VERSION_NUM >= 170000
 #define HAVE_TRANSACTION_TIMEOUT
+#define LASTING_WAIT_EVENT_SET NULL
 #define WAIT_EVENT_NAMED(name)                                                                                         \
 	__extension__({                                                                                                    \
 		static uint32 event;                                                                                           \
@@ -56,6 +57,8 @@
 /* An extension cannot name its wait events before 17. */
 #define WAIT_EVENT_NAMED(name) PG_WAIT_EXTENSION
 #define TransamVariables ShmemVariableCache
+#define LASTING_WAIT_EVENT_SET TopMemoryContext
+#define index_insert_cleanup(index, info) ((void) 0)
 #endif
 
 #if PG_VERSION_NUM >= 160000

@@ -14,13 +14,13 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "access/xact.h"
-#include "catalog/pg_am.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "base/compat.h"
 #include "store/rules.h"
 #include "store/writer.h"
 
@@ -80,7 +80,7 @@ calls_user_function(Node *node, void *unused)
 							expression_tree_walker(node, calls_user_function, NULL));
 }
 
-/* Other access methods, and functions not built in, may keep state that is only good for one statement. */
+/* Functions that are not built in may keep state that is only good for one statement. */
 static bool
 is_reusable(const ResultRelInfo *target)
 {
@@ -90,8 +90,7 @@ is_reusable(const ResultRelInfo *target)
 	{
 		const IndexInfo *index = target->ri_IndexRelationInfo[i];
 
-		if (index->ii_Am != BTREE_AM_OID || index->ii_Expressions != NIL ||
-			calls_user_function((Node *) index->ii_Predicate, NULL))
+		if (index->ii_Expressions != NIL || calls_user_function((Node *) index->ii_Predicate, NULL))
 			return false;
 	}
 	return !rules_have_triggers(target) && (constraints == NULL || !constraints->has_generated_stored);
@@ -108,8 +107,12 @@ make_writer(Relation table)
 	InitResultRelInfo(writer->target, table, 0, NULL, 0);
 	ExecOpenIndices(writer->target, false);
 	writer->indexes = palloc(writer->target->ri_NumIndices * sizeof(WriterIndex));
+	writer->index_memory = AllocSetContextCreate(CurrentMemoryContext, "vector indexes", ALLOCSET_SMALL_SIZES);
 	for (int i = 0; i < writer->target->ri_NumIndices; i++)
+	{
 		writer->indexes[i] = (WriterIndex){RelationGetRelid(writer->target->ri_IndexRelationDescs[i])};
+		writer->target->ri_IndexRelationInfo[i]->ii_Context = writer->index_memory;
+	}
 	writer->prefixes = palloc0((RelationGetNumberOfAttributes(table) + 1) * sizeof(TupleDesc));
 	writer->scratch = MakeSingleTupleTableSlot(CreateTupleDescCopyConstr(RelationGetDescr(table)), &TTSOpsVirtual);
 	writer->reusable = is_reusable(writer->target);
@@ -205,6 +208,24 @@ writer_open(TableId id, Relation table)
 	return writer;
 }
 
+static void
+close_indexes(Writer *writer)
+{
+	for (int i = 0; i < writer->target->ri_NumIndices; i++)
+	{
+		Relation index = writer->target->ri_IndexRelationDescs[i];
+		IndexInfo *info = writer->target->ri_IndexRelationInfo[i];
+
+		if (index == NULL)
+			continue;
+		index_insert_cleanup(index, info);
+		info->ii_AmCache = NULL;
+		index_close(index, writer->keeps_locks ? NoLock : RowExclusiveLock);
+		writer->target->ri_IndexRelationDescs[i] = NULL;
+	}
+	MemoryContextReset(writer->index_memory);
+}
+
 void
 writer_close(TableId id, Writer *writer)
 {
@@ -217,14 +238,7 @@ writer_close(TableId id, Writer *writer)
 		return;
 	}
 
-	for (int i = 0; i < writer->target->ri_NumIndices; i++)
-	{
-		Relation *index = &writer->target->ri_IndexRelationDescs[i];
-
-		if (*index != NULL)
-			index_close(*index, writer->keeps_locks ? NoLock : RowExclusiveLock);
-		*index = NULL;
-	}
+	close_indexes(writer);
 	ExecClearTuple(writer->scratch);
 	if (spares[id] != NULL)
 		FreeExecutorState(spares[id]->estate);

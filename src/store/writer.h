@@ -18,9 +18,10 @@ typedef struct Writer
 	/* The rest is writer.c's own. */
 	bool reusable;
 	struct WriterIndex *indexes;
-	TupleDesc *prefixes;  /* of the table's columns, by their length; made when needed */
-	uint64 invalidations; /* how many there had been when it was made */
-	uint64 lock_period;	  /* of its last use */
+	MemoryContext index_memory; /* what access methods keep, until the writer is closed */
+	TupleDesc *prefixes;		/* of the table's columns, by their length; made when needed */
+	uint64 invalidations;		/* how many there had been when it was made */
+	uint64 lock_period;			/* of its last use */
 	bool keeps_locks;
 } Writer;
 

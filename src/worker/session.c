@@ -236,16 +236,32 @@ session_reloads(void)
 	return reloads;
 }
 
+/* WaitLatchOrSocket() would make a new set for each wait, in five system calls. */
+static WaitEventSet *
+events_with(pgsocket fd)
+{
+	static WaitEventSet *events;
+
+	if (events == NULL)
+	{
+		events = CreateWaitEventSet(LASTING_WAIT_EVENT_SET, 3);
+		AddWaitEventToSet(events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+		AddWaitEventToSet(events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+		AddWaitEventToSet(events, WL_SOCKET_READABLE, fd, NULL, NULL);
+	}
+	return events;
+}
+
 void
 session_wait(pgsocket fd, long timeout_ms)
 {
-	int events = WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
+	uint32 name = WAIT_EVENT_NAMED("VectorWorkerMain");
+	WaitEvent event;
 
 	if (fd == PGINVALID_SOCKET)
-		(void) WaitLatch(MyLatch, events, timeout_ms, WAIT_EVENT_NAMED("VectorWorkerMain"));
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms, name);
 	else
-		(void) WaitLatchOrSocket(MyLatch, events | WL_SOCKET_READABLE, fd, timeout_ms,
-								 WAIT_EVENT_NAMED("VectorWorkerMain"));
+		(void) WaitEventSetWait(events_with(fd), timeout_ms, &event, 1, name);
 	ResetLatch(MyLatch);
 }
 
