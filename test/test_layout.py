@@ -21,7 +21,7 @@ FLOORS = [
 FLOOR_OF = {room: number for number, rooms in enumerate(FLOORS) for room in rooms.split()}
 
 # What a pure file may take from PostgreSQL: none of it needs a running server.
-PURE_HEADERS = re.compile(r"c\.h|common/.*|lib/stringinfo\.h|mb/pg_wchar\.h|port/.*|utils/palloc\.h")
+PURE_HEADERS = re.compile(r"c\.h|common/.*|lib/(ilist|stringinfo)\.h|mb/pg_wchar\.h|port/.*|utils/palloc\.h")
 
 
 def includes(path: Path) -> list[str]:

@@ -44,12 +44,12 @@ class Authority:
         certificate = builder.add_extension(extension, critical=False).sign(self._key, hashes.SHA256())
         return certificate.public_bytes(serialization.Encoding.PEM)
 
-    def issue(self, names: Sequence[str] = LOOPBACK_NAMES, expired: bool = False) -> Path:
+    def issue(self, names: Sequence[str] = LOOPBACK_NAMES, remaining: datetime.timedelta = 30 * DAY) -> Path:
         """One PEM file that holds a server's certificate and its key."""
         key = ec.generate_private_key(ec.SECP256R1())
         alternatives = x509.SubjectAlternativeName([_alternative_name(name) for name in names])
         path = self._directory / f"{x509.random_serial_number():x}.pem"
-        path.write_bytes(self._sign(_name(names[0]), key, alternatives, -DAY if expired else 30 * DAY)
+        path.write_bytes(self._sign(_name(names[0]), key, alternatives, remaining)
                          + key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
                                              serialization.NoEncryption()))
         path.chmod(0o644)
@@ -57,5 +57,5 @@ class Authority:
 
     def server_context(self, names: Sequence[str] = LOOPBACK_NAMES, expired: bool = False) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self.issue(names, expired))
+        context.load_cert_chain(self.issue(names, -DAY if expired else 30 * DAY))
         return context

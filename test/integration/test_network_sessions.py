@@ -2,6 +2,7 @@
 
 import shutil
 import ssl
+from datetime import timedelta
 
 import pytest
 
@@ -87,6 +88,18 @@ def test_no_session_outlives_a_change_of_the_authorities(db, authority):
 
         db.cluster.set(vector_ca_file=authority.ca_file)
         assert call(db, "acme") == {REJECTED}
+
+
+def test_no_session_outlives_its_certificate(db, authority, new_receiver):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    server = new_receiver(context)
+    server.script("/", Answer(200, headers={"Connection": "close"}))
+    add(db, "acme", server.url())
+    context.load_cert_chain(authority.issue(remaining=timedelta(seconds=5)))
+
+    assert [call(db, "acme") for _ in range(2)] == [{None}] * 2
+    assert context.session_stats()["hits"] > 0
+    wait_until(lambda: call(db, "acme") == {REJECTED})
 
 
 def test_a_server_that_breaks_off_a_resumed_handshake_costs_no_attempt(db, authority, new_receiver):

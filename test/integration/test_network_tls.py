@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
 from harness import Answer, Authority, Nginx, make_directory, run, wait_until
 from harness.system import give_to_server
+from harness.tls import DAY
 
 SET_TLS = "SELECT vector_endpoint_set_tls(%s, %s, %s, %s)"
 
@@ -110,7 +111,7 @@ def test_pasted_forms_are_stored_alike(db, private, endpoint_id):
 
 def test_what_cannot_work_is_refused_when_stored(db, private, endpoint_id):
     certificate, key = issue(private, "ann")
-    expired = issue(private, "old", expired=True)
+    expired = issue(private, "old", remaining=-DAY)
     locked = [pem(serialization.load_pem_private_key(key.encode(), None), form,
                   serialization.BestAvailableEncryption(b"x"))
               for form in (serialization.PrivateFormat.PKCS8, serialization.PrivateFormat.TraditionalOpenSSL)]

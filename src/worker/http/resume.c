@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "base/clock.h"
 #include "settings.h"
 #include "worker/http/resume.h"
 #include "worker/http/route.h"
@@ -113,11 +114,30 @@ static int
 keep_session(SSL *ssl, SSL_SESSION *session)
 {
 	const Resumption *resumption = resumption_of(ssl);
+	uint8 *bytes = NULL;
+	int length;
 
-	if (SSL_get_verify_result(ssl) == X509_V_OK)
-		session_cache_put(&resumption->key, session,
-						  SSL_session_reused(ssl) ? resumption->offer_until : verified_until(ssl));
+	if (SSL_get_verify_result(ssl) != X509_V_OK || (length = i2d_SSL_SESSION(session, &bytes)) <= 0)
+		return 0;
+	session_cache_put(&resumption->key,
+					  (StoredSession){{(const char *) bytes, length},
+									  SSL_session_reused(ssl) ? resumption->offer_until : verified_until(ssl)});
+	OPENSSL_clear_free(bytes, length);
 	return 0;
+}
+
+static bool
+find_offer(Resumption *resumption)
+{
+	const StoredSession *stored = session_cache_get(&resumption->key, clock_now());
+	const uint8 *start;
+
+	if (stored == NULL)
+		return false;
+	start = (const uint8 *) stored->bytes.start;
+	resumption->offer = d2i_SSL_SESSION(NULL, &start, (long) stored->bytes.length);
+	resumption->offer_until = stored->until;
+	return resumption->offer != NULL;
 }
 
 void
@@ -138,8 +158,7 @@ resume_attach(Transfer *transfer, SSL_CTX *context, bool to_proxy)
 	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
 	SSL_CTX_sess_set_new_cb(context, keep_session);
 
-	resumption->offer = session_cache_get(&resumption->key, &resumption->offer_until);
-	if (resumption->offer == NULL)
+	if (!find_offer(resumption))
 		return;
 	SSL_CTX_set_info_callback(context, offer_session);
 	transfer->progress.offered_session = true;

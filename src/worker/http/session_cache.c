@@ -6,15 +6,14 @@
  * makes the bound on memory exact whatever a server has sent.  The oldest give
  * way.  All this runs in libcurl's callbacks, hence malloc().
  */
-#include "postgres.h"
+#include "c.h"
+
+#include <openssl/crypto.h>
 
 #include "lib/ilist.h"
 
 #include "worker/http/session_cache.h"
 
-/* A session takes about 2 kB, most of which is the server's certificate. */
-#define CACHE_BYTES ((size_t) 24 * 1024 * 1024)
-#define MAX_SESSION_BYTES 16384
 #define BUCKETS 8192
 
 typedef struct Entry
@@ -22,9 +21,8 @@ typedef struct Entry
 	dlist_node in_bucket;
 	dlist_node by_age;
 	SessionKey key;
-	Instant until;
-	int length;
-	uint8 bytes[FLEXIBLE_ARRAY_MEMBER];
+	StoredSession session;
+	char bytes[FLEXIBLE_ARRAY_MEMBER];
 } Entry;
 
 static dlist_head buckets[BUCKETS];
@@ -57,8 +55,8 @@ drop(Entry *entry)
 {
 	dlist_delete(&entry->in_bucket);
 	dlist_delete(&entry->by_age);
-	used_bytes -= sizeof(Entry) + entry->length;
-	OPENSSL_cleanse(entry->bytes, entry->length);
+	used_bytes -= sizeof(Entry) + entry->session.bytes.length;
+	OPENSSL_cleanse(entry->bytes, entry->session.bytes.length);
 	free(entry);
 }
 
@@ -69,7 +67,7 @@ drop_excess(void)
 
 	dlist_foreach_modify(oldest, &entries)
 	{
-		if (used_bytes <= CACHE_BYTES)
+		if (used_bytes <= SESSION_CACHE_BYTES)
 			break;
 		drop(dlist_container(Entry, by_age, oldest.cur));
 	}
@@ -85,37 +83,26 @@ session_cache_forget(const SessionKey *key)
 }
 
 void
-session_cache_put(const SessionKey *key, const SSL_SESSION *session, Instant until)
+session_cache_put(const SessionKey *key, StoredSession session)
 {
-	int length = i2d_SSL_SESSION(session, NULL);
+	size_t length = session.bytes.length;
 	Entry *entry;
-	uint8 *end;
 
 	session_cache_forget(key);
-	if (length <= 0 || length > MAX_SESSION_BYTES || (entry = malloc(sizeof(Entry) + length)) == NULL)
+	if (length > MAX_SESSION_BYTES || (entry = malloc(sizeof(Entry) + length)) == NULL)
 		return;
-	*entry = (Entry){.key = *key, .until = until, .length = length};
-	end = entry->bytes;
-	if (i2d_SSL_SESSION(session, &end) != length)
-	{
-		free(entry);
-		return;
-	}
+	*entry = (Entry){.key = *key, .session = {{entry->bytes, length}, session.until}};
+	memcpy(entry->bytes, session.bytes.start, length);
 	dlist_push_head(bucket_of(key), &entry->in_bucket);
 	dlist_push_tail(&entries, &entry->by_age);
 	used_bytes += sizeof(Entry) + length;
 	drop_excess();
 }
 
-SSL_SESSION *
-session_cache_get(const SessionKey *key, Instant *until)
+const StoredSession *
+session_cache_get(const SessionKey *key, int64 now)
 {
 	const Entry *entry = find(key);
-	const uint8 *start;
 
-	if (entry == NULL || clock_now() >= entry->until)
-		return NULL;
-	*until = entry->until;
-	start = entry->bytes;
-	return d2i_SSL_SESSION(NULL, &start, entry->length);
+	return entry != NULL && now < entry->session.until ? &entry->session : NULL;
 }
