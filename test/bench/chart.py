@@ -4,7 +4,7 @@ from html import escape
 from typing import Iterator, Sequence
 
 from .report import Headline, number
-from .senders import Released, Vector
+from .senders import FirstReleased, Released, Vector
 
 WIDTH = 720
 MARGIN = 20
@@ -18,7 +18,8 @@ def _lines(headline: Headline) -> Iterator[str]:
     yield f'<text x="{MARGIN}" font-weight="bold">{escape(headline.title[0].upper() + headline.title[1:])}</text>'
     for name, value in headline.values.items():
         length = max(1, round(LONGEST_BAR * value / max(headline.values.values())))
-        colour = "#0969da" if name.startswith(Vector.name) and name != Released.name else "#afb8c1"
+        is_ours = name.startswith(Vector.name) and name not in (FirstReleased.name, Released.name)
+        colour = "#0969da" if is_ours else "#afb8c1"
         yield (f'<text x="{BAR_START - 10}" text-anchor="end">{escape(name)}</text>'
                f'<rect x="{BAR_START}" y="-14" width="{length}" height="18" fill="{colour}"/>'
                f'<text x="{BAR_START + length + 8}">{number(value)}</text>')

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 REPEATS = 3
 PATIENCE = 120.0
-LAST_RELEASE = list(RELEASES)[-1]
+FIRST_RELEASE, *_, LAST_RELEASE = RELEASES
 
 # None is PostgreSQL's default.  The WAL is large enough that no checkpoint falls into a short measurement.
 SETTINGS: dict[str, object] = {
@@ -53,8 +53,8 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 
 
 @cache
-def released_installation() -> Installation:
-    return Installation(Build(release_source(LAST_RELEASE)))
+def released_installation(version: str) -> Installation:
+    return Installation(Build(release_source(version)))
 
 
 class Lab(ExitStack):
@@ -67,11 +67,18 @@ class Lab(ExitStack):
         self.repeats = repeats
         self.cluster = self.enter_context(Cluster(installation, None, **{**SETTINGS, **settings}))
 
+    def _beside(self, version: str) -> "Lab":
+        lab = Lab(released_installation(version), self.quick, vector_ca_file=self.installation.authority.ca_file)
+        return self.enter_context(lab)
+
     @cached_property
     def released(self) -> "Lab":
         """The same beside it with the last release, so that a step back shows whatever the host does."""
-        lab = Lab(released_installation(), self.quick, vector_ca_file=self.installation.authority.ca_file)
-        return self.enter_context(lab)
+        return self._beside(LAST_RELEASE)
+
+    @cached_property
+    def first_released(self) -> "Lab":
+        return self._beside(FIRST_RELEASE)
 
     @cached_property
     def peer(self) -> "Lab":

@@ -7,7 +7,7 @@ from typing import Optional, Sequence, TypeVar
 
 from harness import Database, node_modules
 
-from .lab import LAST_RELEASE, Lab, poll
+from .lab import FIRST_RELEASE, LAST_RELEASE, Lab, poll
 from .tools import NODE, PROGRAMS, Program
 from .workload import BODY, EVENT_TYPE, SECRET
 
@@ -137,6 +137,13 @@ class Released(Vector):
 
     def delete_log(self, older_than: str) -> None:
         self.database.sql("CALL vector_retention_run(%s)", older_than)
+
+
+class FirstReleased(Vector):
+    name = f"Vector {FIRST_RELEASE}"
+
+    def __init__(self, lab: Lab, *urls: str) -> None:
+        super().__init__(lab.first_released, *urls)
 
 
 class Graphile(Sender):

@@ -12,7 +12,7 @@ from ..lab import Lab, poll, verify
 from ..measures import BARE_LOOP, Drain
 from ..receivers import FastReceiver
 from ..report import NOISE, Report
-from ..senders import Graphile, PgNet, Released, Sender, Vector
+from ..senders import FirstReleased, Graphile, PgNet, Released, Sender, Vector
 
 Kind = Callable[[Lab, str], Sender]
 KINDS: dict[str, Kind] = {Vector.name: Vector, Released.name: Released, Graphile.name: Graphile}
@@ -71,7 +71,7 @@ def spread(lab: Lab, report: Report) -> None:
     count = lab.size(100_000, 10_000)
     nginx = FastReceiver(lab)
     url = nginx.url(tls=True)
-    for each in (lab, lab.released):
+    for each in (lab, lab.released, lab.first_released):
         each.cluster.set(vector_workers=2)
 
     def measure(kind: Kind) -> float:
@@ -81,8 +81,11 @@ def spread(lab: Lab, report: Report) -> None:
             measures.warm_up(sender, nginx, count // 3)  # long enough to open the 512 connections
             return measures.drain(sender, nginx, count).rate
 
-    runs = lab.compare({name: partial(measure, kind) for name, kind in KINDS.items()})
-    judge(report, report.figures(f"deliveries a second over https, {ENDPOINTS} endpoints", runs, headline=True), 2.2)
+    kinds: dict[str, Kind] = {**KINDS, FirstReleased.name: FirstReleased}
+    runs = lab.compare({name: partial(measure, kind) for name, kind in kinds.items()})
+    rate = report.figures(f"deliveries a second over https, {ENDPOINTS} endpoints", runs, headline=True)
+    judge(report, rate, 2.2)
+    report.at_least(f"Vector / {FirstReleased.name}", rate[Vector.name] / rate[FirstReleased.name], 1)
 
 
 def sustained(lab: Lab, report: Report) -> None:

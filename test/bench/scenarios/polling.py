@@ -27,6 +27,16 @@ PLAIN_ARCHIVE = """WITH done AS (DELETE FROM outbox WHERE id = ANY ($1::bigint[]
                    INSERT INTO archive TABLE done"""
 
 
+class Pgmq(Queue):
+    name = "pgmq's read and archive"
+    table = "pgmq.q_bench"
+    add_many = "SELECT count(*) FROM pgmq.send_batch('bench', array_fill(CAST(:payload AS jsonb), ARRAY[:count]))"
+
+    def __init__(self, lab: Lab) -> None:
+        super().__init__(lab, extension="pgmq")
+        self.session.sql("SELECT pgmq.create('bench')")
+
+
 def poll_query(vector: Vector) -> str:
     """Headers and body as text, so that the client fetches them without the cost of parsing them."""
     endpoint_id = vector.session.value("SELECT id FROM vector_endpoints WHERE tenant IS NULL")
@@ -64,8 +74,8 @@ def consume_polled(vector: Vector, count: int, together: bool = False) -> float:
 def polling(lab: Lab, report: Report) -> None:
     """One consumer empties a backlog in batches of 100, beside the worker sending the same over https.
 
-    The plain queue leases rows with SKIP LOCKED and moves them to an archive, a transaction each. It neither builds nor
-    signs a request.
+    The plain queue leases rows with SKIP LOCKED and moves them to an archive, a transaction each. pgmq takes its
+    place if the server has that extension. Neither builds or signs a request.
     """
     count = lab.size(100_000, 5_000)
     nginx = FastReceiver(lab)
@@ -84,8 +94,14 @@ def polling(lab: Lab, report: Report) -> None:
             queue.session.sql(PLAIN_TABLES)
             return consume(queue, count, PLAIN_READ, PLAIN_ARCHIVE, together=False)
 
+    def pgmq() -> float:
+        with Pgmq(lab) as queue:
+            return consume(queue, count, f"SELECT msg_id, message::text FROM pgmq.read('bench', 30, {BATCH})",
+                           "SELECT count(*) FROM pgmq.archive('bench', $1::bigint[])", together=False)
+
+    peer = {Pgmq.name: pgmq} if lab.installation.has_extension("pgmq") else {PLAIN: plain}
     rate = report.figures("deliveries a second", lab.compare(
-        {TOGETHER: partial(polled, True), APART: partial(polled, False), DRAIN: drained, PLAIN: plain}))
+        {TOGETHER: partial(polled, True), APART: partial(polled, False), DRAIN: drained, **peer}))
     for name in (TOGETHER, APART):
         report.at_least(f"{name} / {DRAIN}", rate[name] / rate[DRAIN], 1)
 
