@@ -15,3 +15,4 @@
 \ir 0.2.0/retention.sql
 \ir 0.2.0/counts.sql
 \ir 0.2.0/credentials.sql
+\ir 0.2.0/rejects.sql

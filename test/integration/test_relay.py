@@ -85,17 +85,21 @@ def test_a_row_that_cannot_be_accepted_stops_nothing(cluster, app, receiver):
 def test_the_documented_statement_sends_rejects_once(db, app, receiver):
     statement = re.search(r"webhooks=# (SELECT vector_send.*?;)", (ROOT / "docs/managed.md").read_text(), re.DOTALL)[1]
     db.cluster.set(vector_max_payload_size=100)
-    first, _ = (db.value("SELECT vector_endpoint_create(%s, 'acme')", receiver.url(f"/{n}")) for n in (1, 2))
+    first, second = (db.value("SELECT vector_endpoint_create(%s, 'acme')", receiver.url(f"/{n}")) for n in (1, 2))
+    db.sql("""SELECT vector_endpoint_update(%s, labels => '{"mode": "live"}')""", second)
     app.sql("""SELECT vector_send('aimed', large, 'acme', 'key', ARRAY[%s::uuid], ordering_key => 'k'),
-                      vector_send('plain', large, 'acme'),
+                      vector_send('plain', large, 'acme', labels => '{"mode": "live"}'),
+                      vector_send('later', large, 'acme', delay => '7 days'),
                       vector_send('astray', '1', 'acme', endpoint_ids => ARRAY[gen_random_uuid()])
                FROM to_json(repeat('x', 100)) large""", first)
     relay(db, app)
-    db.wait_for("SELECT count(*) FROM vector_relay_rejects", 3)
+    db.wait_for("SELECT count(*) FROM vector_relay_rejects", 4)
 
     db.cluster.set(vector_max_payload_size=None)
     assert db.column(statement) == db.column(statement)
-    db.wait_for("SELECT status FROM vector_deliveries", [("succeeded",)] * 3)
+    db.wait_for("SELECT status FROM vector_deliveries WHERE event_type <> 'later'", [("succeeded",)] * 3)
+    assert db.value("""SELECT next_attempt_at - now() BETWEEN '167 hours' AND '169 hours' FROM vector_deliveries
+                       WHERE event_type = 'later'""")
     assert sorted((request.path, request.json["type"], request.json["data"]) for request in receiver.requests()) == [
         ("/1", "aimed", "x" * 100), ("/1", "plain", "x" * 100), ("/2", "plain", "x" * 100)]
 

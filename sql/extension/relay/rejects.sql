@@ -3,18 +3,19 @@
 -- The fields are UTF-8, which this database's encoding may be unable to hold: that can be the very reason.
 CREATE FUNCTION vector_internal.reject_relayed(relay_id uuid, message_id uuid, reason text, tenant bytea,
                                                event_type bytea, payload bytea, idempotency_key bytea,
-                                               ordering_key bytea, endpoint_ids bytea, labels bytea) RETURNS void
+                                               ordering_key bytea, endpoint_ids bytea, labels bytea,
+                                               delay interval) RETURNS void
     LANGUAGE plpgsql AS $$
 DECLARE
     reject vector_internal.relay_rejects;
 BEGIN
     INSERT INTO vector_internal.relay_rejects AS r
-        (id, relay, reason, tenant, event_type, payload, idempotency_key, ordering_key, endpoint_ids, labels)
+        (id, relay, reason, tenant, event_type, payload, idempotency_key, ordering_key, endpoint_ids, labels, due_at)
     VALUES (message_id, coalesce((SELECT l.name FROM vector_internal.relays l WHERE l.id = relay_id), ''), reason,
             left(vector_internal.response_text(tenant), 512), vector_internal.response_text(event_type),
             vector_internal.response_text(payload), vector_internal.response_text(idempotency_key),
             vector_internal.response_text(ordering_key), vector_internal.response_text(endpoint_ids),
-            vector_internal.response_text(labels))
+            vector_internal.response_text(labels), clock_timestamp() + delay)
     ON CONFLICT DO NOTHING RETURNING r.* INTO reject;
 
     IF FOUND THEN
@@ -27,7 +28,7 @@ END $$;
 
 CREATE VIEW @extschema@.vector_relay_rejects WITH (security_barrier) AS
     SELECT id, relay, tenant, event_type, payload, idempotency_key, ordering_key, endpoint_ids, reason, rejected_at,
-           labels
+           labels, due_at
     FROM vector_internal.relay_rejects
     WHERE vector_internal.may_see(NULL);
 CALL vector_setup.expose('vector_relay_rejects', 'reader',

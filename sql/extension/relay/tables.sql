@@ -29,7 +29,8 @@ CREATE TABLE vector_internal.relay_rejects (
     endpoint_ids text,
     reason text NOT NULL,
     rejected_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    labels text
+    labels text,
+    due_at timestamptz
 );
 CREATE INDEX relay_rejects_tenant ON vector_internal.relay_rejects (tenant);
 CREATE INDEX relay_rejects_time ON vector_internal.relay_rejects (rejected_at);

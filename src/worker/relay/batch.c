@@ -133,12 +133,18 @@ message_id(const PGresult *batch, int row)
 	return DatumGetUUIDP(DirectFunctionCall1(uuid_in, CStringGetDatum(PQgetvalue(batch, row, PULLED_ID))));
 }
 
+static Interval
+delay_left(const PGresult *batch, int row)
+{
+	return (Interval){.time = pg_strtoint64(PQgetvalue(batch, row, PULLED_DELAY_US))};
+}
+
 static void
 store_row(const PGresult *batch, int row, Accounts *accounts)
 {
 	const char *endpoint_ids = field(batch, row, PULLED_ENDPOINT_IDS);
 	const char *labels = field(batch, row, PULLED_LABELS);
-	Interval delay = {.time = pg_strtoint64(PQgetvalue(batch, row, PULLED_DELAY_US))};
+	Interval delay = delay_left(batch, row);
 	NullableDatum arguments[] = {
 		ARG_TEXT(field(batch, row, PULLED_EVENT_TYPE)),
 		ARG_TEXT(field(batch, row, PULLED_PAYLOAD)),
@@ -189,11 +195,13 @@ is_the_rows_fault(const ErrorData *error)
 static void
 reject(const pg_uuid_t *relay_id, const PGresult *batch, int row, const char *reason)
 {
+	Interval delay = delay_left(batch, row);
+
 	CALL_SQL(reject_relayed, ARG(PointerGetDatum(relay_id)), ARG_UUID(message_id(batch, row)), ARG_TEXT(reason),
 			 field_as_bytes(batch, row, PULLED_TENANT), field_as_bytes(batch, row, PULLED_EVENT_TYPE),
 			 field_as_bytes(batch, row, PULLED_PAYLOAD), field_as_bytes(batch, row, PULLED_IDEMPOTENCY_KEY),
 			 field_as_bytes(batch, row, PULLED_ORDERING_KEY), field_as_bytes(batch, row, PULLED_ENDPOINT_IDS),
-			 field_as_bytes(batch, row, PULLED_LABELS));
+			 field_as_bytes(batch, row, PULLED_LABELS), ARG(IntervalPGetDatum(&delay)));
 }
 
 /* Nearly every batch is stored in one go.  One with a bad row is done again, a row at a time. */
