@@ -9,7 +9,7 @@ from harness import ROOT, Daemon, free_port, make_directory, wait_until
 def test_from_a_new_database_to_a_recovered_outage(new_cluster):
     port, directory = free_port(), make_directory()
     page = (ROOT / "docs/tutorial.md").read_text().replace("8080", str(port))
-    blocks = iter(re.findall(r"^```(?!sh)\w*\n(.*?)^```\n", page.split("make install\n```")[1], re.S | re.M))
+    blocks = iter(re.findall(r"^```(?!sh)\w*\n(.*?)^```\n", page.split("Restart with")[1], re.S | re.M))
     cluster = new_cluster(vector_allow_http=None, vector_allowed_networks=None)
 
     def psql(script):
