@@ -78,7 +78,7 @@ def spread(lab: Lab, report: Report) -> None:
         with kind(lab, url) as sender:
             if isinstance(sender, Vector):
                 sender.use_tenants([url], [f"tenant-{n:04}" for n in range(ENDPOINTS)])
-            measures.warm_up(sender, nginx, count // 3)  # long enough to open the 512 connections
+            measures.warm_up(sender, nginx, count)  # a busy worker is in no hurry to open its 256 connections
             return measures.drain(sender, nginx, count).rate
 
     kinds: dict[str, Kind] = {**KINDS, FirstReleased.name: FirstReleased}
