@@ -1,6 +1,6 @@
 # make, make install, make installcheck: as for any extension (docs/install.md).
 # make demo, make test and the other goals that need no installation are in
-# test/tools/dev.mk (docs/development.md).
+# test/tools/dev.mk (test/README.md).
 
 PG_CONFIG ?= pg_config
 

@@ -1,4 +1,4 @@
-"""Fixtures for all tests; docs/development.md describes them."""
+"""Fixtures for all tests; test/README.md describes them."""
 
 import os
 import signal

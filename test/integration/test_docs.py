@@ -51,7 +51,8 @@ def anchors(text):
 
 def test_every_link_leads_somewhere_and_every_page_is_listed():
     broken = []
-    beside_the_code = [*ROOT.glob("src/**/README.md"), *ROOT.glob("sql/**/README.md"), ROOT / "test/README.md"]
+    beside_the_code = [*ROOT.glob("src/**/README.md"), *ROOT.glob("sql/**/README.md"), ROOT / "test/README.md",
+                       *ROOT.glob(".github/*.md")]
     for name, text in [*PAGES.items(), *((path, path.read_text()) for path in beside_the_code)]:
         for file, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", text):
             target = (ROOT / name).parent / file if file else ROOT / name

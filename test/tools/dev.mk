@@ -1,5 +1,5 @@
 # Goals that work on private clusters and install nothing of the extension
-# system-wide.  docs/development.md describes them.
+# system-wide.  test/README.md describes them.
 
 DEV_GOALS = demo psql portal test test-builds browser test-libcurl test-arm64 test-packages sanitize valgrind soak \
 	fuzz bench lint format dist deb release
