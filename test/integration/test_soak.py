@@ -67,7 +67,8 @@ def set_up(db, app, receiver, hostile):
     db.sql("SELECT vector_endpoint_create(%s, 'relayed')", receiver.url("/relayed"))
     db.sql("SELECT vector_endpoint_create(url, 'healthy') FROM unnest(%s) url", [*map(receiver.url, PATHS["healthy"])])
     db.sql("SELECT vector_endpoint_create('poll', 'polled')")
-    db.sql("SELECT vector_endpoint_create(%s, 'returning', retry_schedule => '{20ms,20ms}')", receiver.url("/returning"))
+    db.sql("SELECT vector_endpoint_create(%s, 'returning', retry_schedule => '{20ms,20ms}')",
+           receiver.url("/returning"))
     define(db, *({"name": path[1:], "call": receiver.url(path), "retries": 50} for path in PATHS["flow"]))
     create = "SELECT vector_endpoint_create(%s, 'hostile', timeout => '100 ms', retry_schedule => '{20ms}')"
     for number in range(len(MISBEHAVIOUR)):

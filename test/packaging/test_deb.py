@@ -74,7 +74,8 @@ def test_a_release_has_its_sources_symbols_and_checksums(files, package, tmp_pat
 
 
 def test_the_package_delivers_and_leaves_nothing_behind(bare, package, dpkg, own_files, new_cluster, assert_delivers):
-    assert f"postgresql-{bare.major}," in field(package, "Depends") and "libcurl4" in field(package, "Depends")
+    needed = {each.split()[0] for each in field(package, "Depends").split(",")}
+    assert {f"postgresql-{bare.major}", "libcurl4"} <= needed
     dpkg("--install", package)
     dpkg("--install", package)
     documents = bare.root / "usr/share/doc" / field(package, "Package")
