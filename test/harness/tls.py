@@ -14,6 +14,7 @@ from .system import make_directory
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost")
 DAY = datetime.timedelta(days=1)
+LIFETIME = 30 * DAY
 
 
 def _name(common_name: str) -> x509.Name:
@@ -33,7 +34,7 @@ class Authority:
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = _name(self._directory.name)
         self.ca_file = self._directory / "ca.pem"
-        self.ca_file.write_bytes(self._sign(self._name, self._key, x509.BasicConstraints(True, None), 30 * DAY))
+        self.ca_file.write_bytes(self._sign(self._name, self._key, x509.BasicConstraints(True, None), LIFETIME))
         self.ca_file.chmod(0o644)
 
     def _sign(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, extension: x509.ExtensionType,
@@ -44,7 +45,7 @@ class Authority:
         certificate = builder.add_extension(extension, critical=False).sign(self._key, hashes.SHA256())
         return certificate.public_bytes(serialization.Encoding.PEM)
 
-    def issue(self, names: Sequence[str] = LOOPBACK_NAMES, remaining: datetime.timedelta = 30 * DAY) -> Path:
+    def issue(self, names: Sequence[str] = LOOPBACK_NAMES, remaining: datetime.timedelta = LIFETIME) -> Path:
         """One PEM file that holds a server's certificate and its key."""
         key = ec.generate_private_key(ec.SECP256R1())
         alternatives = x509.SubjectAlternativeName([_alternative_name(name) for name in names])
@@ -55,7 +56,8 @@ class Authority:
         path.chmod(0o644)
         return path
 
-    def server_context(self, names: Sequence[str] = LOOPBACK_NAMES, expired: bool = False) -> ssl.SSLContext:
+    def server_context(self, names: Sequence[str] = LOOPBACK_NAMES,
+                       remaining: datetime.timedelta = LIFETIME) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self.issue(names, -DAY if expired else 30 * DAY))
+        context.load_cert_chain(self.issue(names, remaining))
         return context

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import Answer, Authority, make_directory, run, wait_until
+from harness.tls import DAY
 from wire import attempt, relay, serving, tunnel
 
 
@@ -37,7 +38,7 @@ def test_the_server_runs_on_the_chosen_libcurl(db):
 
 
 def test_certificates_are_verified(db, new_receiver, authority, tls_receiver):
-    expired = new_receiver(authority.server_context(expired=True))
+    expired = new_receiver(authority.server_context(remaining=-DAY))
     misnamed = new_receiver(authority.server_context(names=["other.test"]))
 
     assert attempt(db, tls_receiver.url()) == (None, None)
@@ -183,7 +184,7 @@ def test_a_proxys_faults_are_not_blamed_on_the_receiver(db, authority, receiver,
     assert error_through(tunnel(502)).startswith("proxy failed: it answered HTTP 502")
     assert error_through(lambda connection: None).startswith("proxy failed: ")
     assert error_through(tunnel(), Authority().server_context()).startswith("proxy failed: SSL peer certificate")
-    expired = new_receiver(authority.server_context(expired=True))
+    expired = new_receiver(authority.server_context(remaining=-DAY))
     assert error_through(tunnel(), authority.server_context(), expired.url()).startswith("TLS ")
 
     receiver.script("*", 407)
