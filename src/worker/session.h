@@ -40,7 +40,9 @@ extern bool session_should_stop(void);
 /* How often session_should_stop() has read the settings anew. */
 extern int session_reloads(void);
 
-/* Wait for the latch, for fd to be readable (unless PGINVALID_SOCKET), or for the timeout.  A process has one such fd.
+/*
+ * Wait for the latch, for fd to be readable (unless PGINVALID_SOCKET), or for
+ * the timeout.  The first fd is kept, so a process must always pass the same.
  */
 extern void session_wait(pgsocket fd, long timeout_ms);
 
